@@ -1,8 +1,11 @@
 """The `autograd-viz` command."""
 
 import argparse
+import io
+import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import cast
 
 _COMMANDS = {
     "lessons": "copy the course to a folder and open JupyterLab there",
@@ -13,6 +16,12 @@ _COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    terminal = cast(io.TextIOWrapper, sys.__stdout__)
+    context = argparse.Namespace(
+        ends_the_process=argv is None and sys.stdout is terminal, python_errors=terminal.errors
+    )
+    # Names and comments may be in any language. Python does the same for stderr itself.
+    terminal.reconfigure(errors="backslashreplace")
     parser = argparse.ArgumentParser(
         prog="autograd-viz",
         epilog="Exit status: 0 nothing to act on, 1 at least one warning, "
@@ -24,5 +33,5 @@ def main(argv: Sequence[str] | None = None) -> int:
         subparser = subparsers.add_parser(name, help=summary, description=summary)
         command.add_arguments(subparser)
         subparser.set_defaults(run=command.run)
-    arguments = parser.parse_args(argv)
+    arguments = parser.parse_args(argv, context)
     return arguments.run(arguments)

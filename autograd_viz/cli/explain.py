@@ -2,15 +2,17 @@
 
 import argparse
 import atexit
+import io
 import os
 import sys
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, redirect_stdout
+from contextlib import ExitStack
 from pathlib import Path
 from types import CodeType, ModuleType
+from typing import cast
 
-from .output import FAILED, as_json, exit_status, fail
+from .output import CLEAN, FAILED, as_json, exit_status, fail, signed
+from .streams import LentStreams, flush_standard_streams
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,14 +21,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="print the findings as JSON; the script's own output goes to stderr",
     )
-    parser.add_argument("script", metavar="SCRIPT", help="the Python file to run")
+    # One argument for both: after a positional of its own, argparse would swallow a `--`.
     parser.add_argument(
-        "arguments", metavar="ARGS", nargs=argparse.REMAINDER, help="for the script"
+        "command",
+        metavar="SCRIPT",
+        nargs=argparse.PARSER,
+        help="the Python file to run; everything after it is for the script",
     )
 
 
 def run(arguments: argparse.Namespace) -> int:
-    script = arguments.script
+    argv = arguments.command
+    if argv[0] == "--":  # before SCRIPT it is ours, and older Pythons leave it in
+        argv = argv[1:]
+    script = argv[0]
     try:
         if script.endswith(".ipynb"):
             return fail(f"{script} is a notebook. There, put %%explain at the top of a cell.")
@@ -39,69 +47,74 @@ def run(arguments: argparse.Namespace) -> int:
 
     from ..explain import Run
 
-    recording, trouble = Run(pictures=False, file=file), ""
-    with _stdout_to_stderr() if arguments.json else nullcontext():
+    streams, ending = LentStreams(), ExitStack()
+    # Python ends a script's threads and runs its exit handlers before one that is registered now.
+    if arguments.ends_the_process:
+        atexit.register(ending.close)
+        ending.callback(streams.drop_broken)
+    else:
+        ending.callback(streams.take_back)
+    try:
+        if arguments.json:
+            streams.divert_stdout()
+        # The script gets the stream that `python` would give it.
+        cast(io.TextIOWrapper, sys.__stdout__).reconfigure(errors=arguments.python_errors)
+        main, recording = _become_main(argv, file, ending), Run(pictures=False, file=file)
+        trouble = ""
         try:
-            with _as_main(script, file, arguments.arguments) as main, recording:
+            with recording:
                 exec(code, vars(main))
         except SystemExit as stop:
-            trouble = f"exited with {stop.code!r}" if stop.code else ""
-        except (Exception, KeyboardInterrupt) as error:
-            _print_traceback(error, code)
-            trouble = f"stopped with {type(error).__name__}"
-    findings = recording.findings
-    print(as_json(findings) if arguments.json else recording)
-    if trouble and not exit_status(findings):
-        fail(f"{script} {trouble}, and no warning explains that.")
-        return FAILED
-    return exit_status(findings)
+            if status := _status_of(stop, streams):
+                trouble = f"{script} exited with {status}, and no warning explains that."
+        except BaseException as error:
+            streams.say(_traceback(error, code), streams.err)
+            kind = type(error).__name__
+            trouble = f"{script} stopped with {kind}, and no warning explains that."
+        status = exit_status(recording.findings)
+        if trouble and status == CLEAN:
+            ending.callback(streams.say, signed(trouble), streams.err)
+            status = FAILED
+        report = as_json(recording.findings) if arguments.json else str(recording)
+        ending.callback(streams.say, report, streams.out)
+        return status
+    finally:
+        if not arguments.ends_the_process:
+            ending.close()
+            if arguments.json:
+                atexit.register(_keep_exit_handlers_off_stdout)
 
 
-@contextmanager
-def _as_main(script: str, file: str, arguments: list[str]) -> Iterator[ModuleType]:
+def _become_main(argv: list[str], file: str, ending: ExitStack) -> ModuleType:
     """What `python script.py arguments` would set up."""
     main = ModuleType("__main__")
     main.__file__ = file
     before = sys.argv, sys.path[:], sys.modules["__main__"]
-    sys.argv, sys.modules["__main__"] = [script, *arguments], main
-    sys.path.insert(0, os.path.dirname(os.path.realpath(file)))
-    try:
-        yield main
-    finally:
+
+    @ending.callback
+    def restore() -> None:
         sys.argv, sys.path[:], sys.modules["__main__"] = before
 
-
-@contextmanager
-def _stdout_to_stderr() -> Iterator[None]:
-    """At the level of file descriptors too, for child processes and C code."""
-    sys.stdout.flush()
-    kept = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        with redirect_stdout(sys.stderr):
-            yield
-    finally:
-        _flush_everything()
-        os.dup2(kept, 1)
-        os.close(kept)
-        # What the script prints at exit comes after our JSON. This runs before its handlers.
-        atexit.register(_divert_for_good)
+    sys.argv, sys.modules["__main__"] = argv, main
+    sys.path.insert(0, os.path.dirname(os.path.realpath(file)))
+    return main
 
 
-def _divert_for_good() -> None:
-    sys.stdout.flush()
+def _keep_exit_handlers_off_stdout() -> None:
+    """When `main` has a caller, the script's handlers run after the JSON has been printed."""
+    flush_standard_streams()
     os.dup2(2, 1)
 
 
-def _flush_everything() -> None:
-    sys.stdout.flush()
-    if os.name == "posix":
-        import ctypes
+def _status_of(stop: SystemExit, streams: LentStreams) -> int:
+    """As in Python, anything but a number is a message."""
+    if stop.code is None or isinstance(stop.code, int):
+        return int(stop.code or 0)
+    streams.say(str(stop.code), streams.err)
+    return 1
 
-        ctypes.CDLL(None).fflush(None)
 
-
-def _print_traceback(error: BaseException, code: CodeType) -> None:
+def _traceback(error: BaseException, code: CodeType) -> str:
     """Without our own frames, which the script would not have had."""
     package = str(Path(__file__).parents[1]) + os.sep
     summary = traceback.TracebackException.from_exception(error)
@@ -110,4 +123,4 @@ def _print_traceback(error: BaseException, code: CodeType) -> None:
         for frame in summary.stack
         if frame.filename == code.co_filename or not frame.filename.startswith(package)
     ]
-    print("".join(summary.format()), end="", file=sys.stderr)
+    return "".join(summary.format()).removesuffix("\n")

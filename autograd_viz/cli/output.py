@@ -18,6 +18,10 @@ def exit_status(findings: Sequence[Finding]) -> int:
     return WARNINGS if any(finding.severity == "warning" for finding in findings) else CLEAN
 
 
+def signed(message: str) -> str:
+    return f"autograd-viz: {message}"
+
+
 def fail(message: str) -> int:
-    print(f"autograd-viz: {message}", file=sys.stderr)
+    print(signed(message), file=sys.stderr)
     return FAILED
