@@ -3,10 +3,9 @@
 import difflib
 import threading
 import warnings
-from collections.abc import Callable
+import weakref
 from contextlib import ExitStack
-from functools import lru_cache, wraps
-from types import SimpleNamespace
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -20,11 +19,10 @@ from .facts import NonLeaf, OldIdiom
 from .internals import compiling, unobserved
 from .model import Attribute
 from .optimizers import Optimizers
+from .patches import Listener, listen
 from .recorder import Recorder
 from .sites import PACKAGE, Site
 from .values import tensors_in
-
-_ABSENT = object()
 
 
 class Taps:
@@ -34,6 +32,7 @@ class Taps:
         self._thread: int | None = threading.get_ident()
 
     def install(self, stack: ExitStack) -> None:
+        stack.callback(self._fall_silent)
         heard = Optimizers(self.recorder, self._listening)
         for owner, name, listener in (
             (Optimizer, "zero_grad", heard.zero_grad),
@@ -50,31 +49,26 @@ class Taps:
             (torch.utils, "swap_tensors", self._swap_tensors),
             (warnings, "showwarning", self._show_warning),
         ):
-            self._tap(stack, owner, name, listener)
-        stack.callback(optimizers.register_optimizer_step_pre_hook(heard.before_step).remove)
-        stack.callback(optimizers.register_optimizer_step_post_hook(heard.after_step).remove)
+            listen(stack, owner, name, Listener(self._outside_backward, listener))
+        for register, hook in (
+            (optimizers.register_optimizer_step_pre_hook, heard.before_step),
+            (optimizers.register_optimizer_step_post_hook, heard.after_step),
+        ):
+            hooks = stack.enter_context(register(hook)).hooks_dict_ref()
+            listen(stack, hooks, "values", Listener(lambda: True, _as_they_are_now))
         marks.inspectors.append(self.recorder.mark_damage)
         stack.callback(marks.inspectors.remove, self.recorder.mark_damage)
-        stack.callback(setattr, self, "_thread", None)  # someone may have kept a wrapper
+
+    def _fall_silent(self) -> None:
+        self._thread = None
+        self.recorder.paused = True  # another thread's stack of modes is out of our reach
+        _remove_mode(self.recorder)
 
     def _listening(self) -> bool:
         return not compiling() and threading.get_ident() == self._thread
 
-    def _tap(self, stack: ExitStack, owner: Any, name: str, listener: Callable[..., Any]) -> None:
-        own = vars(owner).get(name, _ABSENT)
-        original = type.__call__ if own is _ABSENT and name == "__call__" else getattr(owner, name)
-
-        @wraps(original)
-        def tapped(*args: Any, **options: Any) -> Any:
-            if self._listening() and not self.recorder.backward.running:
-                return listener(original, *args, **options)
-            return original(*args, **options)
-
-        if own is _ABSENT:
-            stack.callback(delattr, owner, name)
-        else:
-            stack.callback(setattr, owner, name, own)
-        setattr(owner, name, staticmethod(tapped) if name == "__new__" else tapped)
+    def _outside_backward(self) -> bool:
+        return threading.get_ident() == self._thread and not self.recorder.backward.running
 
     def _set_on_module(
         self, original: Any, owner: nn.Module, /, name: str, *args: Any, **options: Any
@@ -161,11 +155,10 @@ class Taps:
 
     def _swap_tensors(self, original: Any, *tensors: torch.Tensor) -> None:
         """It refuses a tensor that anything refers to weakly, as we do. We forget both instead."""
-        from unittest.mock import patch
-
         for tensor in tensors:
             self.values.release(tensor)
-        with patch.object(torch.utils, "weakref", SimpleNamespace(getweakrefs=lambda _: [])):
+        with ExitStack() as stack:
+            listen(stack, weakref, "getweakrefs", Listener(self._listening, lambda *_: []))
             original(*tensors)
 
     def _show_warning(
@@ -175,6 +168,22 @@ class Taps:
         if file.startswith(PACKAGE):
             file, line = self.sites.here().place
         original(message, category, file, line, *rest)
+
+
+def _as_they_are_now(hooks: Any) -> list[Any]:
+    """A step that loops over the hooks fails if another thread's recording starts or ends."""
+    return list(hooks())
+
+
+def _remove_mode(mode: object) -> None:
+    """Also from under modes that began later and are still running."""
+    modes = torch.overrides._get_current_function_mode_stack()
+    if mode in modes:
+        above = modes[modes.index(mode) + 1 :]
+        for _ in (mode, *above):
+            torch.overrides._pop_mode()
+        for other in above:
+            torch.overrides._push_mode(other)
 
 
 @lru_cache(maxsize=256)

@@ -1,13 +1,17 @@
 """A recording changes nothing, leaves nothing behind, and keeps nothing alive."""
 
+import asyncio
 import copy
 import gc
+import itertools
 import pickle
 import sys
 import threading
 import warnings
 import weakref
-from contextlib import nullcontext, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, nullcontext, suppress
+from functools import wraps
 
 import processes
 import pytest
@@ -18,6 +22,7 @@ from torch.optim import optimizer
 import autograd_viz as av
 from autograd_viz.observe import marks
 from autograd_viz.recording import internals
+from autograd_viz.tracing.watcher import Watcher
 
 
 def trainer():
@@ -61,6 +66,9 @@ def hooks():
         torch.utils.swap_tensors,
         torch.from_numpy,
         warnings.showwarning,
+        weakref.getweakrefs,
+        dict(vars(optimizer._global_optimizer_pre_hooks)),
+        dict(vars(optimizer._global_optimizer_post_hooks)),
         dict(optimizer._global_optimizer_pre_hooks),
         dict(optimizer._global_optimizer_post_hooks),
         torch._C._len_torch_function_stack(),
@@ -102,6 +110,147 @@ def test_hooks_are_gone_after_an_interrupt_at_any_moment(moment):
         finally:
             sys.setprofile(None)
     torch.set_grad_enabled(True)
+    assert hooks() == before
+
+
+def misspell_the_flag():
+    """A mistake that only a patched function can hear."""
+    model = nn.Linear(1, 1)
+    opt = torch.optim.SGD(model.parameters())
+    model.requires_grad = False
+    model(torch.ones(1)).backward()
+    opt.step()
+
+
+def kinds(run):
+    assert run.report.blind_spots == ()
+    return [finding.kind for finding in run.findings]
+
+
+@pytest.fixture
+def misspelt():
+    """What a recording on its own finds in `misspell_the_flag`."""
+    with av.record() as run:
+        misspell_the_flag()
+    assert run.findings
+    return kinds(run)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))), ids=str)
+def test_recordings_end_in_any_order_and_the_last_still_hears(misspelt, threads, order):
+    before, runs = hooks(), [av.record() for _ in order]
+    with ExitStack() as stack:
+        pools = [stack.enter_context(ThreadPoolExecutor(1)) for _ in range(threads)]
+
+        def in_thread_of(number, function, *args):
+            return pools[number % threads].submit(function, *args).result()
+
+        for number, run in enumerate(runs):
+            in_thread_of(number, run.__enter__)
+        for number in order:
+            if number == order[-1]:
+                in_thread_of(number, misspell_the_flag)
+            in_thread_of(number, runs[number].__exit__, None, None, None)
+        assert [in_thread_of(number, hooks) for number in order] == [before] * 3
+    assert [kinds(runs[number]) for number in order] == [[], [], misspelt]
+
+
+def test_tasks_that_overlap_leave_nothing_behind(misspelt):
+    async def task(turns, work):
+        with av.record() as run:
+            for _ in range(turns):
+                await asyncio.sleep(0)
+            work()
+        return kinds(run)
+
+    async def both():
+        return await asyncio.gather(task(1, list), task(2, misspell_the_flag))
+
+    before = hooks()
+    assert asyncio.run(both()) == [[], misspelt]
+    assert hooks() == before
+
+
+def test_a_recording_may_outlive_a_trace(misspelt):
+    before, watcher = hooks(), Watcher(__file__)
+    watcher.start()
+    with av.record() as run:
+        watcher.close()
+        misspell_the_flag()
+    assert (hooks(), kinds(run)) == (before, misspelt)
+
+
+def test_a_recording_that_another_thread_ended_hears_no_more():
+    run = av.record()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(run.__enter__).result()
+        recorder = run._recorder
+        run.__exit__(None, None, None)
+        tick = recorder.values.tick
+        pool.submit(misspell_the_flag).result()
+    assert recorder.values.tick == tick
+
+
+def test_an_endless_relay_of_recordings_does_not_pile_patches_up():
+    running = av.record().__enter__()
+    patched = nn.Module.__setattr__
+    for _ in range(3):
+        earlier, running = running, av.record().__enter__()
+        earlier.__exit__(None, None, None)
+    now = nn.Module.__setattr__
+    running.__exit__(None, None, None)
+    assert now is patched
+
+
+@pytest.mark.parametrize("moment", ["pre", "post"])
+def test_a_step_goes_on_when_another_thread_records_during_its_hooks(moment):
+    def record_briefly():
+        with av.record():
+            pass
+
+    register = getattr(optimizer, f"register_optimizer_step_{moment}_hook")
+    w = torch.ones(1, requires_grad=True)
+    with (
+        ThreadPoolExecutor(1) as pool,
+        register(lambda *_: pool.submit(record_briefly).result()),
+        av.record(),
+    ):
+        w.backward()
+        torch.optim.SGD([w], lr=1).step()
+    assert w.item() == 0
+
+
+def test_an_error_during_set_up_leaves_the_other_recording_alone(misspelt, monkeypatch):
+    before = hooks()
+    with av.record() as run:
+        with monkeypatch.context() as patch, pytest.raises(AttributeError):
+            patch.delattr(torch.utils, "swap_tensors")
+            av.record().__enter__()
+        misspell_the_flag()
+    assert (hooks(), kinds(run)) == (before, misspelt)
+
+
+def test_someone_elses_patch_on_top_of_ours_stays_and_keeps_no_recording_alive(misspelt):
+    before, names = hooks(), []
+    with pytest.MonkeyPatch.context() as patch:
+        with av.record() as run:
+            recorder, ours = weakref.ref(run._recorder), nn.Module.__setattr__
+
+            @wraps(ours)
+            def theirs(module, name, value):
+                names.append(name)
+                ours(module, name, value)
+
+            patch.setattr(nn.Module, "__setattr__", theirs)
+        gc.collect()
+        assert recorder() is None
+        with av.record() as later:
+            misspell_the_flag()
+        assert nn.Module.__setattr__ is theirs and names.count("requires_grad") == 1
+        assert kinds(later) == misspelt
+    with av.record():  # they have put our idle patch back
+        pass
     assert hooks() == before
 
 

@@ -1,0 +1,66 @@
+"""Share each patched function among the recordings, which may start and end in any order."""
+
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial, wraps
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
+
+from .internals import compiling
+
+_ABSENT = object()
+_changing = threading.RLock()  # the collector may end a generator's recording at any moment
+
+
+class Listener(NamedTuple):
+    is_listening: Callable[[], bool]
+    hear: Callable[..., Any]  # takes the function that it stands for, then the arguments
+
+
+class _Patch:
+    def __init__(self, owner: Any, name: str) -> None:
+        self.listeners: tuple[Listener, ...] = ()  # replaced whole, so that calls need no lock
+        self.replaced = vars(owner).get(name, _ABSENT)
+        is_inherited_call = self.replaced is _ABSENT and name == "__call__"
+        original = type.__call__ if is_inherited_call else getattr(owner, name)
+
+        @wraps(original)
+        def patched(*args: Any, **options: Any) -> Any:
+            call: Callable[..., Any] = original
+            if not compiling():
+                for is_listening, hear in self.listeners:
+                    if is_listening():
+                        call = partial(hear, call)
+            return call(*args, **options)
+
+        self.replacement = staticmethod(patched) if name == "__new__" else patched
+        _patches[id(self.replacement)] = self
+
+
+_patches: WeakValueDictionary[int, _Patch] = WeakValueDictionary()
+
+
+def listen(stack: ExitStack, owner: Any, name: str, listener: Listener) -> None:
+    """Send the calls of `owner.name` through `listener` until `stack` is closed."""
+    with _changing:
+        patch = _on_top(owner, name) or _Patch(owner, name)
+        stack.callback(_stop, owner, name, patch, listener)
+        patch.listeners += (listener,)
+        setattr(owner, name, patch.replacement)
+
+
+def _stop(owner: Any, name: str, patch: _Patch, listener: Listener) -> None:
+    with _changing:
+        patch.listeners = tuple(each for each in patch.listeners if each is not listener)
+        # Under someone else's patch ours has to stay, and only passes calls on. If they put it
+        # back, the next recording to end removes it.
+        while (top := _on_top(owner, name)) and not top.listeners:
+            if top.replaced is _ABSENT:
+                delattr(owner, name)
+            else:
+                setattr(owner, name, top.replaced)
+
+
+def _on_top(owner: Any, name: str) -> _Patch | None:
+    return _patches.get(id(vars(owner).get(name)))
