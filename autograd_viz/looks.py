@@ -14,7 +14,7 @@ from .observe.graph import observe_graph
 from .observe.internals import unobserved
 from .observe.members import module_label, observe_gradients
 from .observe.memory import observe_memory
-from .observe.relations import observe_comparison, relate
+from .observe.relations import Relator, observe_comparison
 from .snapshots import Relation
 from .speed import collector_paused
 
@@ -94,4 +94,4 @@ def relation(a: Array, b: Array) -> Relation:
                 "It accepts two tensors or NumPy arrays."
             )
     with unobserved():
-        return relate(a, b)
+        return Relator(a).relate(b)

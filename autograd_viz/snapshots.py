@@ -7,6 +7,8 @@ from typing import Literal, NamedTuple
 
 Shape = tuple[int, ...]
 Path = tuple[str, ...]  # a module's label, then the names of its children: ("model", "fc")
+# What keeps a tensor's history from us: a write to the base of a view, or `vmap` and its kin.
+Hidden = Literal["", "write", "transform"]
 
 
 @dataclass(frozen=True)
@@ -25,18 +27,20 @@ class Compared:
     label: str
     role: str  # "leaf, requires grad", "MulBackward0", "no graph", "NumPy array"
     relation: Relation  # to the first one
+    has_counter: bool = True
 
 
 @dataclass(frozen=True)
 class Gradient:
-    state: Literal["none", "zero", "set", "not finite", "not kept", "unknown"]
+    # An "unread" one is there, with values that we cannot see. An "unknown" one may not be there.
+    state: Literal["none", "zero", "set", "not finite", "not kept", "unread", "unknown"]
     norm: float | None = None
     values: str = ""  # of a tiny one
 
 
 @dataclass(frozen=True)
 class Leaf:
-    """A tensor or array with no history."""
+    """A tensor or array with no history, or with none that we can see."""
 
     label: str
     shape: Shape | None
@@ -49,12 +53,16 @@ class Leaf:
     optimizers: tuple[str, ...] = ()
     is_parameter: bool = False
     is_array: bool = False
+    hidden: Hidden = ""
 
 
 # The graph. Ops are tuples rather than dataclasses because there can be 50,000 of them.
 # A reference `n` means ops[n], and `~n` means leaves[n].
 
 SavedState = Literal["intact", "modified", "overwritten", "freed", "spent", "unknown"]
+# Why an op does not simply pass gradient on. A "closed" one is custom, compiled or checkpointed.
+Gate = Literal["closed", "drops", "no derivative"]
+Flow = Literal["flows", "may flow", "stopped"]
 
 
 class Saved(NamedTuple):
@@ -102,7 +110,9 @@ class Cut:
 
 @dataclass(frozen=True)
 class Graph:
-    ops: tuple[Op, ...]  # inputs come before their consumers, reached ops before the others
+    ops: tuple[
+        Op, ...
+    ]  # inputs come before their consumers, and what backward runs before the rest
     leaves: tuple[Leaf, ...]
     leaf_reached: tuple[bool | None, ...]
     results: tuple[Result, ...]
@@ -114,6 +124,9 @@ class Graph:
     root_is_scalar: bool
     root_value: str
     complete: bool
+    ops_run: int  # how many of the ops backward runs, with a gradient or without
+    gates: Mapping[int, Gate]  # by op
+    doubtful: frozenset[int]  # what is reached only through a closed op
 
     @cached_property
     def troubled(self) -> list[tuple[int, Op]]:
@@ -122,6 +135,12 @@ class Graph:
 
     def reaches(self, ref: int) -> bool | None:
         return self.ops[ref].reached if ref >= 0 else self.leaf_reached[~ref]
+
+    def sends(self, op: int) -> Flow:
+        """What goes from this op back to each of its inputs."""
+        if not self.ops[op].reached:
+            return "stopped"
+        return "may flow" if op in self.doubtful or self.gates.get(op) == "closed" else "flows"
 
 
 @dataclass(frozen=True)
@@ -145,6 +164,9 @@ class View:
     overlaps: tuple[str, ...] = ()  # earlier views with which it has a byte in common
     unnoticed_by: str = ""  # a tensor in a graph that it can change behind autograd's back
     problem: str = ""  # why its memory cannot be shown
+    has_counter: bool = True  # even where `version` cannot be read
+    conjugates: bool = False  # each value as it reads it, so the stored ones differ
+    negates: bool = False
 
 
 @dataclass(frozen=True)
@@ -165,13 +187,14 @@ class Storage:
     has_values: bool = True
     objects: int = 1  # torch storage objects that lie over these bytes
     number: int = 0  # in a trace, where it keeps one number from step to step
+    checked: bool = True  # False if some of its views may overlap without that being noted
 
 
 @dataclass(frozen=True)
 class Memory:
     storages: tuple[Storage, ...]
     opaque: tuple[View, ...]  # those whose memory torch does not show
-    complete: bool  # False when there were too many pairs to check for overlap
+    mapped_twice: tuple[str, ...] = ()  # those in maps of one file, which may share its bytes
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from ..snapshots import Leaf
+from ..snapshots import Flow, Leaf
 from . import text
 from .style import MUTED, Tone
 
@@ -70,7 +70,7 @@ class Box:
 class Arrow(NamedTuple):
     source: int
     target: int
-    kind: Literal["flows", "stopped", "cut"]
+    kind: Flow | Literal["cut"]
 
 
 @dataclass(frozen=True)

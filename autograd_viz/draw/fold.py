@@ -256,7 +256,9 @@ class Folder:
             first = part.ops[0]
             inside = boxes > 1 and bool(self.opened) and self._is_inside(first)
             alone = first in self._alone if boxes > 1 else first == self.graph.root
-            return self.graph.ops[first].reached, inside, alone and first
+            # Ops with and without gradient can alternate, so the very last fold ignores that.
+            fate = self.graph.ops[first].reached if boxes > 1 else first < self.graph.ops_run
+            return fate, inside, alone and first
 
         totals = Counter(map(side, parts))
         merged: list[Part] = []

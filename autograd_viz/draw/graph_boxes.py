@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from ..snapshots import Cut
+from ..snapshots import Cut, Flow
 from .diagram import Arrow, Box, Diagram, Line
 from .fold import Folder, Level, Part
 from .leaf_boxes import LeafBoxes
@@ -11,6 +11,7 @@ from .style import BYTES, HAZARD
 from .text import count, listing, name
 
 _FEW = 4  # so few leaves or cuts each keep a box of their own
+_STRENGTH = {"stopped": 0, "may flow": 1, "flows": 2}
 
 
 class Describer:
@@ -37,18 +38,31 @@ class Describer:
             for ref in inside:
                 where.setdefault(ref, here)
             boxes.append(self._ops.box(part, inside))
-            for ref in sources:
-                flows = self._graph.reaches(part.ops[-1]) and self._graph.reaches(ref)
-                if ref not in absorbed and (flows or (where[ref], here) not in arrows):
-                    arrows[where[ref], here] = Arrow(
-                        where[ref], here, "flows" if flows else "stopped"
-                    )
+            flows = self._flows(part, [ref for ref in sources if ref not in absorbed])
+            for ref, flow in flows.items():
+                ends = where[ref], here
+                if ends not in arrows or _STRENGTH[flow] > _STRENGTH[arrows[ends].kind]:
+                    arrows[ends] = Arrow(*ends, flow)
         for (behind, targets), cuts in self._cut_groups(where, level).items():
             here = len(boxes)
             boxes.append(self._cut_box(cuts, boxes[targets[0]]))
             arrows |= {(source, here): Arrow(source, here, "cut") for source in behind}
             arrows |= {(here, target): Arrow(here, target, "stopped") for target in targets}
         return Diagram(tuple(boxes), tuple(arrows.values()), self._note(parts))
+
+    def _flows(self, part: Part, sources: list[int]) -> dict[int, Flow]:
+        """For each source, the most that one of the part's ops sends to it."""
+        graph = self._graph
+        flows: dict[int, Flow] = dict.fromkeys(sources, "stopped")
+        waiting = set(filter(graph.reaches, sources))
+        for number in part.ops:
+            if not waiting:
+                break
+            for ref in waiting.intersection(graph.ops[number].inputs):
+                flows[ref] = max(flows[ref], graph.sends(number), key=_STRENGTH.__getitem__)
+                if flows[ref] == "flows":
+                    waiting.remove(ref)
+        return flows
 
     def _absorbed(self, taken: list[list[int]]) -> set[int]:
         leaves = self._graph.leaves

@@ -49,8 +49,13 @@ class GraphPicture(Picture):
 
     @property
     def reached(self) -> list[str]:
-        """The leaves that will get a gradient."""
+        """The leaves that will get a gradient, if each custom node sends one to all its inputs."""
         return self._leaves(True)
+
+    @property
+    def doubtful(self) -> list[str]:
+        """Those of `reached` that lie behind a custom, compiled or checkpointed node."""
+        return graph_words.doubtful(self._graph)
 
     @property
     def unreached(self) -> list[str]:
@@ -59,7 +64,7 @@ class GraphPicture(Picture):
 
     @property
     def unknown(self) -> list[str]:
-        """The leaves that may lie behind the walk's limit, or inside a reentrant checkpoint."""
+        """The leaves for which torch hides the answer, or that may lie beyond the walk's limit."""
         return self._leaves(None)
 
     @property

@@ -7,12 +7,15 @@ from collections import defaultdict
 from ..snapshots import Cut, Graph, Leaf, SavedState
 from .text import by_module, count, listing, name, shares
 
-NO_DERIVATIVE = {"Error", "NotImplemented"}
+_HIDDEN = {
+    "write": "The history of {root} is unknown: it is a view, and its base has been written to.",
+    "transform": "The history of {root} is unknown: vmap and torch.func hide it.",
+}
 
 
 def op_name(grad_fn: str) -> str:
     """`MulBackward0` is the backward of `Mul`."""
-    return name(re.sub(r"(?<=.)Backward\d*$", "", grad_fn))
+    return name(re.sub(r"(?<=.)Backward(\d\w*)?$", "", grad_fn))
 
 
 def counted(graph: Graph) -> list[tuple[Leaf, bool | None]]:
@@ -30,7 +33,7 @@ def failure(graph: Graph) -> str:
         return f"{trouble} modified in place"
     if savers := _savers(graph, "freed"):
         return f"an earlier backward pass freed what {savers} had saved"
-    if NO_DERIVATIVE & {op.grad_fn for op in graph.ops if op.reached}:
+    if any(gate == "no derivative" and n < graph.ops_run for n, gate in graph.gates.items()):
         return "one of its operations has no derivative"
     return ""
 
@@ -40,8 +43,8 @@ def sentence(graph: Graph, fails: str) -> str:
     plain = graph.root_is_scalar and _takes_a_method(root)
     backward = f"{root}.backward()" if plain else f"A backward pass from {root}"
     cuts = _cuts(graph)
-    if graph.root < 0 and graph.leaf_reached[~graph.root] is None:
-        return f"The history of {root} is unknown: it is a view, and its base was written to."
+    if graph.root < 0 and (hidden := graph.leaves[~graph.root].hidden):
+        return _HIDDEN[hidden].format(root=root)
     if graph.root < 0 and not graph.leaves[~graph.root].requires_grad:
         return (
             f"{backward} would raise an error, since {root} has no graph{cuts and f': cut {cuts}'}."
@@ -59,11 +62,12 @@ def sentence(graph: Graph, fails: str) -> str:
     reach = f"{backward} {_reach(graph)}" + (f"; {paths} cut {cuts}" if cuts else "")
     if not graph.complete:
         reach = f"This picture is partial, as the graph is too large. As far as it goes: {reach}"
+    risk = ""
     if spent := _savers(graph, "spent"):
-        return f"{reach}. It may raise an error, since an earlier pass has run through {spent}."
-    if hidden := _savers(graph, "unknown"):
-        return f"{reach}. What {hidden} saved cannot be checked."
-    return f"{reach}."
+        risk = f" It may raise an error, since an earlier pass has run through {spent}."
+    elif unchecked := _savers(graph, "unknown"):
+        risk = f" What {unchecked} saved cannot be checked."
+    return f"{reach}.{risk}{_doubt(graph)}"
 
 
 def _takes_a_method(label: str) -> bool:
@@ -76,7 +80,7 @@ def _takes_a_method(label: str) -> bool:
 
 
 def _savers(graph: Graph, trouble: SavedState) -> str:
-    savers = (op for _, op in graph.troubled if op.trouble == trouble and op.reached)
+    savers = (op for n, op in graph.troubled if op.trouble == trouble and n < graph.ops_run)
     names = dict.fromkeys(op.grad_fn for op in savers)
     return listing(map(op_name, names), 3)
 
@@ -85,7 +89,7 @@ def _saved(graph: Graph, state: SavedState, *, overwritten: bool = False) -> str
     hits = [
         (number, saved)
         for number, op in graph.troubled
-        if op.reached
+        if number < graph.ops_run
         for saved in op.saved
         if saved.state == state and (saved.how or not overwritten)
     ]
@@ -103,24 +107,55 @@ def _how(graph: Graph) -> str:
     return listing(dict.fromkeys(s.how for op in graph.ops for s in op.saved if s.how), 2)
 
 
+def doubtful(graph: Graph) -> list[str]:
+    return [leaf.label for number, leaf in enumerate(graph.leaves) if ~number in graph.doubtful]
+
+
 def _reach(graph: Graph) -> str:
+    states, behind = counted(graph), set(doubtful(graph))
     modules: dict[str, list[bool | None]] = defaultdict(list)
+    hopes: dict[str, list[bool | None]] = defaultdict(list)  # as if each closed op sent gradient
     loose: dict[bool | None, list[str]] = defaultdict(list)
-    for leaf, reached in counted(graph):
+    perhaps: list[str] = []
+    for leaf, reached in states:
         for model in leaf.models:
-            modules[model].append(reached)
+            modules[model].append(None if leaf.label in behind else reached)
+            hopes[model].append(reached)
         if not leaf.models and (leaf.requires_grad or leaf.is_parameter):
-            loose[reached].append(name(leaf.label))
-    having, lacking = listing([*shares(modules), *loose[True]], 5), listing(loose[False], 4, "or")
-    if having:
-        words = f"reaches {having}" + (f", but not {lacking}" if lacking else "")
+            (perhaps if leaf.label in behind else loose[reached]).append(name(leaf.label))
+    hoped = {m: hopes[m] for m, sure in modules.items() if any(hopes[m]) and not any(sure)}
+    having = listing([*shares({m: modules[m] for m in modules if m not in hoped}), *loose[True]], 5)
+    maybe, lacking = listing([*shares(hoped), *perhaps], 5), listing(loose[False], 4, "or")
+    unknown = [leaf.label for leaf, reached in states if reached is None]
+    if having and maybe:
+        words = f"reaches {having}, and may reach {maybe}"
+    else:
+        words = f"reaches {having}" if having else maybe and f"may reach {maybe}"
+    if words:
+        words += f", but not {lacking}" if lacking else ""
     else:
         words = f"does not reach {lacking}" if lacking else "reaches no leaf that we can see"
-    states = counted(graph)
-    if unknown := [leaf.label for leaf, reached in states if reached is None]:
+    if unknown:
         known = (leaf.label for leaf, reached in states if reached is not None)
         words += f" (unknown for {listing(by_module(unknown, known), 3)})"
     return words
+
+
+def _doubt(graph: Graph) -> str:
+    """Why the sentence says "may"."""
+    if not (labels := doubtful(graph)):
+        return ""
+    others = {leaf.label for leaf in graph.leaves}.difference(labels)
+    closed = dict.fromkeys(
+        op_name(graph.ops[number].grad_fn)
+        for number, gate in graph.gates.items()
+        if gate == "closed" and not graph.doubtful.isdisjoint(graph.ops[number].inputs)
+        if graph.ops[number].reached
+    )
+    return (
+        f" The way to {listing(by_module(labels, others), 3)} leads through "
+        f"{listing(closed, 3, 'or')}, whose backward is hidden and may keep gradient from an input."
+    )
 
 
 def _cause(cut: Cut) -> str:

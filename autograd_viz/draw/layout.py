@@ -26,7 +26,12 @@ from .style import FLOWS, HAZARD, INK, PAPER, STOPPED
 if TYPE_CHECKING:
     import graphviz
 
-_ARROW_COLORS = {"flows": FLOWS.line, "stopped": STOPPED.line, "cut": HAZARD.line}
+_ARROW_COLORS = {
+    "flows": FLOWS.line,
+    "may flow": FLOWS.line,
+    "stopped": STOPPED.line,
+    "cut": HAZARD.line,
+}
 _FRAME_TITLE_SIZE = 12
 Attributes = dict[str, str]
 

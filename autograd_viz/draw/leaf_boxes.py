@@ -25,6 +25,8 @@ class LeafBoxes:
             return Line("requires grad", FLOWS.line if reached else STOPPED.line)
         if reached and self._fails:
             return Line("in the graph", FLOWS.line)
+        if ref in self._graph.doubtful:
+            return Line("may get a gradient", FLOWS.line)
         if reached:
             return Line("will get a gradient", FLOWS.line)
         if leaf.requires_grad:
@@ -48,7 +50,8 @@ class LeafBoxes:
         title = name(_relative(leaf, leaf.owner[:1]))
         tone = FLOWS if reached else STOPPED
         frames = self.frames(leaf.device, leaf.owner)
-        return Box(title, tuple(lines), tone, not reached, frames=frames, leaf=leaf)
+        dashed = not reached or ref in graph.doubtful
+        return Box(title, tuple(lines), tone, dashed, frames=frames, leaf=leaf)
 
     def pile(self, refs: list[int]) -> Box:
         leaves = [self._graph.leaves[~ref] for ref in refs]
@@ -84,7 +87,7 @@ class LeafBoxes:
                 ]
                 words = listing(by_module(names, others), most)
                 words = f"all {count(len(names), noun)}" if within and not others else words
-            yield Line(f"{words}{' ' if fate.startswith('will') else ': '}{fate}", color)
+            yield Line(f"{words}{' ' if fate.startswith(('will', 'may')) else ': '}{fate}", color)
 
     @cached_property
     def _all_inputs(self) -> set[int]:
@@ -108,17 +111,20 @@ class LeafBoxes:
 
     @cached_property
     def _module_frames(self) -> dict[Path, Frame]:
-        graph, frames = self._graph, {}
+        graph, frames, held = self._graph, {}, defaultdict(list)
+        for number, leaf in enumerate(graph.leaves):
+            held[leaf.owner[:1]].append(number)
         for module, steppers in self._steppers.items():
-            own = [n for n, leaf in enumerate(graph.leaves) if leaf.owner[:1] == module]
+            own = held[module]
             title = name(module[0])
             if steppers is None:
                 some = dict.fromkeys(o for n in own for o in graph.leaves[n].optimizers)
                 title += f" · partly {self._stepped_by(list(some))}"
             elif graph.optimizers:
                 title += f" · {self._stepped_by(steppers)}"
-            reached = any(graph.leaf_reached[n] for n in own)
-            frames[module] = Frame(title, FLOWS if reached else STOPPED, not reached)
+            reached = [~n for n in own if graph.leaf_reached[n]]
+            dashed = graph.doubtful.issuperset(reached)
+            frames[module] = Frame(title, FLOWS if reached else STOPPED, dashed)
         return frames
 
     def frames(self, device: str, module: Path) -> tuple[Frame, ...]:

@@ -1,11 +1,18 @@
 """What a memory picture says in words."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from ..snapshots import Memory, Storage, View
 from .diagram import Line
 from .style import HAZARD
 from .text import by_module, count, listing, name, shape, size_in_bytes
+
+_READS = {
+    (True, False): "reads the conjugate of each cell",
+    (False, True): "reads the negative of each cell",
+    (True, True): "reads the negative conjugate of each cell",
+}
 
 
 def storage_title(number: int, storage: Storage) -> str:
@@ -28,7 +35,7 @@ def view_lines(view: View, storage: Storage | None) -> list[Line]:
         layout += [f"stride {shape(view.strides)}"] if view.strides else []
         layout += [f"offset {view.offset:,}"]
         layout += ["in bytes"] if view.unit == "bytes" else []
-    counter = "no version counter"
+    counter = "version counter unknown" if view.has_counter else "no version counter"
     if view.version:
         # Not "own": what is made from `x.data` shares that counter.
         apart = "separate " if view.unnoticed_by else ""
@@ -43,6 +50,8 @@ def view_lines(view: View, storage: Storage | None) -> list[Line]:
 def view_remark(view: View) -> str:
     if view.same_as:
         return f"the same object as {name(view.same_as)}"
+    if view.conjugates or view.negates:
+        return _READS[view.conjugates, view.negates]
     return f"a copy of {name(view.copy_of)}" if view.copy_of else ""
 
 
@@ -85,7 +94,7 @@ def sentence(memory: Memory, prominent: Sequence[Storage]) -> str:
     if sharing:
         more = f"; and {len(sharing) - 3:,} more like these" if sharing[4:] else ""
         parts.append("; ".join(sharing[:3] if more else sharing) + f"{more}.")
-    elif views[1:] and memory.complete:
+    elif views[1:] and not memory.mapped_twice:
         parts.append(
             "Of those shown, none share memory." if memory.opaque else "No memory is shared."
         )
@@ -101,7 +110,12 @@ def sentence(memory: Memory, prominent: Sequence[Storage]) -> str:
         parts.append(f"Moving {name(moved[0].copy_of)} to {moved[0].device} made a copy.")
     if memory.opaque:
         parts.append(f"Unknown for {listing((name(view.label) for view in memory.opaque), 3)}.")
-    if not memory.complete:
+    if memory.mapped_twice:
+        labels = listing(map(name, memory.mapped_twice), 4)
+        parts.append(f"Whether {labels} share memory is unknown: one file may be mapped twice.")
+    if turned := [name(view.label) for view in views if view.conjugates or view.negates]:
+        parts.append(f"The signs in {listing(turned, 3)} differ from those of the stored cells.")
+    if not all(storage.checked for storage in memory.storages):
         parts.append("This picture is partial: some overlaps were too costly to work out.")
     return " ".join(parts)
 
@@ -115,9 +129,14 @@ def _sharing(storage: Storage) -> Iterator[str]:
         yield f"{labels} are the same object"
     elif all(len(view.overlaps) == position for position, view in enumerate(views)):
         yield f"{labels} share memory"
+    elif not storage.checked:
+        yield f"{labels} use one storage, and it is partly unknown which have a byte in common"
     elif not any(view.overlaps for view in views):
         yield f"{labels} use one storage but have no byte in common"
     else:
-        for first in dict.fromkeys(label for view in views for label in view.overlaps):
-            others = [name(view.label) for view in views if first in view.overlaps]
+        sharers = defaultdict(list)
+        for view in views:
+            for first in view.overlaps:
+                sharers[first].append(name(view.label))
+        for first, others in sharers.items():
             yield f"{listing(others, 4)} share{'' if others[1:] else 's'} memory with {name(first)}"

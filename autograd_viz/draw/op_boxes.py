@@ -6,15 +6,29 @@ from functools import cached_property
 from itertools import takewhile
 from operator import attrgetter
 
-from ..snapshots import Leaf, Op, Path, Result
+from ..snapshots import Gate, Leaf, Op, Path, Result
 from .diagram import Box, Line
 from .fold import DAMAGE, Folder, Part, common
-from .graph_words import NO_DERIVATIVE, op_name
+from .graph_words import op_name
 from .leaf_boxes import LeafBoxes, grad_line
 from .style import FLOWS, GOOD, HAZARD, STOPPED
 from .text import count, listing, name, shape
 
-_CLOSED = {"CompiledFunctionBackward", "CheckpointFunctionBackward"}
+# For a box of one op, and for a box of several.
+_GATES: dict[Gate, tuple[Line, Line]] = {
+    "no derivative": (
+        Line("has no derivative", HAZARD.line),
+        Line("a part has no derivative", HAZARD.line),
+    ),
+    "closed": (
+        Line("what it does inside is unknown: it may keep gradient from an input"),
+        Line("what a part does inside is unknown: it may keep gradient from an input"),
+    ),
+    "drops": (
+        Line("sends no gradient back", HAZARD.line),
+        Line("a part sends no gradient back", HAZARD.line),
+    ),
+}
 
 
 class OpBoxes:
@@ -49,20 +63,27 @@ class OpBoxes:
         several = last.shape is None and len(results) != 1
         lines = [Line(_contents(part, ops) + ("" if several else f" · {shape(sizes)}"))]
         lines += self._leaves.fates(leaves, home if is_tied else module, 3)
+        gates = {graph.gates[n] for n in graph.gates.keys() & part.ops}
+        lines += [words[len(ops) > 1] for gate, words in _GATES.items() if gate in gates]
         lines += _saved_lines(ops, module)
         for result in results[:1]:
             if result.grad.state != "not kept":
                 lines += grad_line(result.grad, values=True)
+        kinds = set(map(attrgetter("reached", "trouble", "device"), ops))  # few, even in a loop
+        reached = any(fate for fate, _, _ in kinds)
+        is_doubtful = graph.doubtful.issuperset(part.ops)
         if last.reached is None:
             lines.append(Line("unknown whether gradient gets here"))
-        kinds = set(map(attrgetter("grad_fn", "trouble", "device"), ops))  # few, even in a loop
-        hazard = any(trouble in DAMAGE or kind in NO_DERIVATIVE for kind, trouble, _ in kinds)
+        elif is_doubtful and not leaves:
+            lines.append(Line("gradient may get here", FLOWS.line))
+        hazard = any(trouble in DAMAGE for _, trouble, _ in kinds) or bool(gates - {"closed"})
         is_root = number == graph.root
-        tone = HAZARD if hazard else GOOD if is_root else FLOWS if last.reached else STOPPED
+        tone = HAZARD if hazard else GOOD if is_root else FLOWS if reached else STOPPED
         one_device = all(device == last.device for _, _, device in kinds)
         frames = self._leaves.frames(last.device, home) if one_device else ()
         value = graph.root_value if is_root else ""
-        return Box(title, tuple(lines), tone, not last.reached, hazard or is_root, frames, value)
+        dashed = is_doubtful or not reached
+        return Box(title, tuple(lines), tone, dashed, hazard or is_root, frames, value)
 
     def _op_title(self, number: int) -> str:
         graph = self._graph
@@ -129,10 +150,6 @@ def _saved_lines(ops: list[Op], module: Path) -> Iterator[Line]:
     for (grad_fn, all_saved), times in kinds.items():
         for saved in all_saved:
             by_state[saved.state].append((grad_fn, saved, times))
-    if any(grad_fn in NO_DERIVATIVE for grad_fn, _ in kinds):
-        yield Line("has no derivative", HAZARD.line)
-    if len(ops) == 1 and ops[0].grad_fn in _CLOSED:
-        yield Line("what it does inside is unknown")
     for state, entries in by_state.items():
         total = sum(times for _, _, times in entries)
         things, several = count(total, "tensor"), total > 1

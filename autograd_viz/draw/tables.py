@@ -62,8 +62,11 @@ class ComparisonTable(Table):
         def those(field: str) -> str:
             answers = [(name(each.label), getattr(each.relation, field)) for each in others]
             words = [label for label, answer in answers if answer]
-            unknown = any(answer is None for _, answer in answers)
-            return listing([*words, *["perhaps others"] * unknown]) or "none of them"
+            unknown = [label for label, answer in answers if answer is None]
+            if unknown and not words:
+                return f"unknown for {listing(unknown)}"
+            rest = f" (unknown for {listing(unknown)})" if unknown else ""
+            return (listing(words) or "none of them") + rest
 
         return (
             f"Sharing memory with {first}: {those('shares_memory')}. "
@@ -84,12 +87,17 @@ class ComparisonTable(Table):
                         relation.shares_version,
                         "shares the version counter",
                         "own version counter",
-                        "no version counter to share",
+                        "version counter unknown"
+                        if self._has_counters(each)
+                        else "no version counter to share",
                     ),
                 )
             ]
             lines.append(f"- {name(each.label)} ({each.role}): {', '.join(facts)}.")
         return "\n".join([*lines, *(row[0].text for row in self._more()), self.sentence])
+
+    def _has_counters(self, other: Compared) -> bool:
+        return self._first.has_counter and other.has_counter
 
     def _more(self) -> list[list[Entry]]:
         hidden = len(self._others) - 2 * _MOST_ROWS
@@ -104,7 +112,11 @@ class ComparisonTable(Table):
         rows = []
         for each in self._others[: 2 * _MOST_ROWS]:
             relation = each.relation
-            version = answer(relation.shares_version, STOPPED, "no counter")
+            version = answer(
+                relation.shares_version,
+                STOPPED,
+                "unknown" if self._has_counters(each) else "no counter",
+            )
             if relation.shares_memory and not relation.shares_version:
                 version = Entry(f"{version.text} ⚠", HAZARD)
             rows.append(
@@ -143,7 +155,7 @@ class GradientTable(Table):
 
     @cached_property
     def sentence(self) -> str:
-        return " ".join([self._who_has_one(), *self._remarks])
+        return " ".join(filter(None, [self._who_has_one(), *self._remarks]))
 
     @cached_property
     def _remarks(self) -> list[str]:
@@ -154,8 +166,8 @@ class GradientTable(Table):
         return [f"{remark}: {self._names(labels)}." for remark, labels in remarks.items()]
 
     def _who_has_one(self) -> str:
-        modules: dict[str, list[bool]] = defaultdict(list)
-        loose: dict[bool, list[str]] = {True: [], False: []}
+        modules: dict[str, list[bool | None]] = defaultdict(list)
+        loose: dict[bool | None, list[str]] = defaultdict(list)
         for leaf in self._leaves:
             for model in leaf.models:
                 modules[model].append(_has_grad(leaf))
@@ -165,13 +177,15 @@ class GradientTable(Table):
             listing([*shares(modules), *loose[True]]),
             listing(loose[False], last="or"),
         )
+        if not self._leaves:
+            return "There are no parameters here."
         if not having:
-            return (
-                f"There is no .grad on {lacking}." if lacking else "There are no parameters here."
-            )
+            return f"There is no .grad on {lacking}." if lacking else ""
         return f"There is a .grad on {having}" + (f", but not on {lacking}." if lacking else ".")
 
     def _remark(self, leaf: Leaf) -> str:
+        if leaf.grad.state == "unknown":
+            return "Unknown, since vmap and torch.func hide the .grad"
         if leaf.grad.state == "not finite":
             return "NaN or infinite"
         if _has_grad(leaf) and leaf.optimizers and not leaf.requires_grad:
@@ -212,12 +226,15 @@ class GradientTable(Table):
         yield Entry(row.size, _QUIET)
         if leaf.requires_grad:
             yield Entry("requires grad")
+        elif leaf.hidden == "transform":
+            yield Entry("may require grad", _QUIET)
         else:
             yield Entry("frozen" if leaf.is_parameter else "does not require grad", STOPPED)
         yield {
             "none": Entry("None", _QUIET),
             "not kept": Entry("not kept: not a leaf", _QUIET),
-            "unknown": Entry("set, values unknown", _QUIET),
+            "unread": Entry("set, values unknown", _QUIET),
+            "unknown": Entry("unknown", _QUIET),
             "zero": Entry("all zeros", STOPPED),
             "not finite": Entry("NaN or infinite", HAZARD),
             "set": Entry(
@@ -244,5 +261,5 @@ class GradientTable(Table):
         return self._html(headings, rows)
 
 
-def _has_grad(leaf: Leaf) -> bool:
-    return leaf.grad.state not in ("none", "not kept")
+def _has_grad(leaf: Leaf) -> bool | None:
+    return None if leaf.grad.state == "unknown" else leaf.grad.state not in ("none", "not kept")

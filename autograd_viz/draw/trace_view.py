@@ -35,7 +35,7 @@ _MOST_TURNS, _MOST_CHANGE_LINES, _LONGEST_NOTICE = 2, 2, 420
 # The most that the row of source and memory may take, above a graph.
 _ROW_WITH_MEMORY, _ROW_WITHOUT = 250, 130
 _FEWEST_SOURCE_ROWS = 6
-_NO_MEMORY = Memory((), (), True)
+_NO_MEMORY = Memory((), ())
 
 
 class TraceView(Display):

@@ -33,7 +33,7 @@ class _Relay:
             self._thread.waiting = None
 
 
-def free_in_a_loop(node: Any, inputs: object) -> None:
-    """Stop the recursion between `node` and these inputs of it."""
+def free_in_a_loop(node: Any) -> None:
+    """Stop the recursion between `node` and its inputs."""
     if _KEY not in node.metadata:
-        node.metadata[_KEY] = _Relay(inputs)
+        node.metadata[_KEY] = _Relay(node.next_functions)

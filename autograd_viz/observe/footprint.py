@@ -2,9 +2,13 @@
 
 import ctypes
 import math
+import mmap
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -16,12 +20,14 @@ from . import internals
 from .arguments import Array
 from .tensors import overruns_storage
 
-_OVERLAP_EFFORT = 100_000  # exact overlap is NP-hard; NumPy gives up after this many candidates
+# Elsewhere an "address" need not be where the bytes start: on Apple's MPS it is a buffer's handle.
+_TRUE_ADDRESSES = {"cpu", "cuda", "xpu"}
+_PACKED = {torch.quint4x2, torch.quint2x4}
 
 
 @dataclass(frozen=True)
 class Footprint:
-    space: object  # addresses compare only within one space: a device, or a storage without bytes
+    space: object  # addresses compare only within one space: a device, or else one storage
     identity: int | None  # of the torch storage, if there is one
     block: tuple[int, int]  # the addresses of the whole storage
     first: int  # the address of element zero
@@ -29,8 +35,9 @@ class Footprint:
     strides: Shape  # in bytes
     itemsize: int
     has_values: bool
+    lender: Literal["", "mmap", "other"] = ""  # of CPU bytes that torch or NumPy did not allocate
 
-    @property
+    @cached_property
     def span(self) -> tuple[int, int]:
         if 0 in self.shape:
             return self.first, self.first
@@ -38,7 +45,7 @@ class Footprint:
         low = self.first + sum(step for step in steps if step < 0)
         return low, low + sum(map(abs, steps)) + self.itemsize
 
-    @property
+    @cached_property
     def dense(self) -> bool:
         """Whether it addresses every byte of its span."""
         covered = self.itemsize
@@ -47,6 +54,19 @@ class Footprint:
                 return False
             covered += (n - 1) * stride
         return True
+
+    @cached_property
+    def outline(self) -> np.ndarray:
+        """An array with the same addresses, for NumPy's overlap solver. It is never read."""
+        kept = [(n, s) for n, s in zip(self.shape, self.strides, strict=True) if n > 1 and s]
+        interface = {
+            "version": 3,
+            "typestr": f"|V{self.itemsize}",
+            "data": (self.first, True),
+            "shape": tuple(n for n, _ in kept),
+            "strides": tuple(stride for _, stride in kept),
+        }
+        return np.asarray(SimpleNamespace(__array_interface__=interface))
 
 
 def footprint(array: Array) -> Footprint | str:
@@ -66,8 +86,10 @@ def footprint(array: Array) -> Footprint | str:
             return f"a {type(array).__name__} does not show where its values are"
         # Every meta or empty storage has address 0, so each gets a space of its own.
         # So does a copy-on-write one: it lends its bytes, but no write gets through.
-        apart = not start or internals.is_copy_on_write(array)
-        space, base = identity if apart else str(array.device), start or 4096
+        is_true = start and array.device.type in _TRUE_ADDRESSES
+        apart = not is_true or internals.is_copy_on_write(array)
+        space, base = identity if apart else str(array.device), start if is_true else 4096
+        is_lent = array.is_cpu and not apart and (storage.is_shared() or not storage.resizable())
         return Footprint(
             space,
             identity,
@@ -77,6 +99,7 @@ def footprint(array: Array) -> Footprint | str:
             tuple(int(stride) * size for stride in array.stride()),
             size,
             has_values=start != 0,
+            lender="" if not is_lent else "mmap" if storage.filename else "other",
         )
     except (RuntimeError, TypeError, ValueError):
         return f"torch does not show the storage of this {type(array).__name__}"
@@ -89,6 +112,8 @@ def storage_range(array: Array) -> tuple[int, int]:
     try:
         storage = array.untyped_storage()
         start = 0 if array.is_meta else internals.storage_address(array)
+        if start and not array.is_cpu and array.device.type not in _TRUE_ADDRESSES:
+            start = internals.storage_identity(storage) << 64  # apart from all others
         return (start, start + storage.nbytes()) if start else (0, 0)
     except (RuntimeError, TypeError, ValueError):
         return 0, 0
@@ -103,60 +128,43 @@ def _problem(tensor: torch.Tensor) -> str:
         return "a nested tensor has no single shape or strides"
     if tensor.layout != torch.strided:
         return f"the layout {tensor.layout} has no single strided storage"
+    if tensor.dtype in _PACKED:
+        return "several of its elements are packed into each byte"
     return ""
 
 
 def owner_of(array: Array) -> Array:
     """The tensor or array from which a NumPy array has its bytes. A tensor stands for itself."""
-    owner = array
-    link: Any = array.base if isinstance(array, np.ndarray) else None
+    if not isinstance(array, np.ndarray):
+        return array
+    return [link for link in _bases(array) if isinstance(link, Array)][-1]
+
+
+def _bases(array: np.ndarray) -> Iterator[object]:
+    link: Any = array
     while link is not None:
-        if isinstance(link, Array):
-            owner = link
-        link = getattr(link, "base", None)
-    return owner
+        yield link
+        link = link.obj if isinstance(link, memoryview) else getattr(link, "base", None)
 
 
 def _array_footprint(array: np.ndarray) -> Footprint:
     owner = owner_of(array)
     first = array.__array_interface__["data"][0]
     identity, block = None, byte_bounds(array)
+    lender: Literal["", "mmap", "other"] = ""
     if isinstance(owner, np.ndarray):
         block = byte_bounds(owner)
+        if not owner.flags.owndata:
+            lender = "mmap" if isinstance([*_bases(owner)][-1], mmap.mmap) else "other"
     elif isinstance(outer := footprint(owner), Footprint) and outer.has_values:
-        identity, block = outer.identity, outer.block
+        identity, block, lender = outer.identity, outer.block, outer.lender
     return Footprint(
-        "cpu", identity, block, first, array.shape, array.strides, array.itemsize, True
+        "cpu", identity, block, first, array.shape, array.strides, array.itemsize, True, lender
     )
 
 
 def meet(a: tuple[int, int], b: tuple[int, int]) -> bool:
     return max(a[0], b[0]) < min(a[1], b[1])
-
-
-def overlap(a: Footprint, b: Footprint) -> bool | None:
-    """Whether some byte is addressed by both. None if that is too hard to work out."""
-    if a.space != b.space or not meet(a.span, b.span):
-        return False
-    if a.dense and b.dense:
-        return True
-    try:
-        return bool(np.shares_memory(_outline(a), _outline(b), max_work=_OVERLAP_EFFORT))  # type: ignore[arg-type]
-    except (np.exceptions.TooHardError, OverflowError, ValueError):
-        return None
-
-
-def _outline(print_: Footprint) -> np.ndarray:
-    """An array with the same addresses, for NumPy's overlap solver. It is never read."""
-    kept = [(n, s) for n, s in zip(print_.shape, print_.strides, strict=True) if n > 1 and s]
-    interface = {
-        "version": 3,
-        "typestr": f"|V{print_.itemsize}",
-        "data": (print_.first, True),
-        "shape": tuple(n for n, _ in kept),
-        "strides": tuple(stride for _, stride in kept),
-    }
-    return np.asarray(SimpleNamespace(__array_interface__=interface))
 
 
 def read_cell(array: Array, where: Footprint, address: int) -> object:
@@ -186,8 +194,13 @@ def indices_at(where: Footprint, address: int, most: int = 2) -> list[Shape]:
     order = sorted(range(len(where.shape)), key=lambda axis: -abs(where.strides[axis]))
     found: list[Shape] = []
     index = [0] * len(order)
+    tries: Counter[tuple[int, int]] = Counter()
 
     def search(rank: int, rest: int, room: int) -> None:
+        # Overlapping strides lead to one state in countless ways, and it has nothing new to give.
+        tries[rank, rest] += 1
+        if tries[rank, rest] > most:
+            return
         if rank == len(order):
             if rest == 0:
                 found.append(tuple(index))

@@ -1,20 +1,25 @@
 """Snapshot the autograd graph behind some tensors."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import torch
 from torch.optim import Optimizer
 
-from ..snapshots import Cut, Graph, Op, Result, Shape
+from ..snapshots import Cut, Gate, Graph, Op, Result, Shape
 from . import internals, marks
 from .arguments import Arguments, Array
 from .cuts import Sources
+from .lanes import Edge, Lane, behind
 from .members import Member, Members
+from .reach import Fate, Reach
 from .saved import Seen, describe
-from .tensors import few_values, gradient_of, history, needs_grad, shape_of
+from .tensors import few_values, gradient_of, history, may_need_grad, needs_grad, shape_of
 from .walk import Walk
+
+_REACHED = {Fate.SURE: True, Fate.MAYBE: True, Fate.UNKNOWN: None, Fate.NOTHING: False}
 
 
 def observe_graph(arguments: Arguments, *, every_node: bool = False) -> Graph:
@@ -33,6 +38,23 @@ def _base_of(array: Array) -> Array:
     return array if base is None else base
 
 
+def _edge_of(value: Any) -> Edge | None:
+    node = history(value)[0]
+    return None if node is None else (node, value.output_nr)
+
+
+def _gate(node: Any, slots: list[internals.Slot], *, starved: bool) -> Gate | None:
+    """`starved`: backward runs it, yet no gradient gets past it."""
+    kind: type = type(node)
+    if internals.lacks_derivative(node, slots):
+        return "no derivative"
+    if internals.always_sends(kind):
+        return None
+    if internals.is_closed(node):
+        return "closed"
+    return "drops" if starved and internals.drops_gradient(node, 0) else None
+
+
 class _Observer:
     def __init__(
         self, arguments: Arguments, root_label: str, root: torch.Tensor, every_node: bool
@@ -40,36 +62,33 @@ class _Observer:
         self._arguments, self._root_label, self._root = arguments, root_label, root
         self._members = Members(arguments)
         self._walk = walk = Walk()
-        start, root_known = history(root)
-        reached = walk.extend([] if start is None else [start])
-        self._reached = set(reached)
-        # What the walk did not find may still be reached, behind its limit or a checkpoint.
-        sure = root_known and walk.complete and not walk.hides_part(reached)
-        self._elsewhere = False if sure else None
-        starts = [history(member.array)[0] for member in self._members.by_id.values()]
-        nodes = reached + walk.extend(node for node in starts if node is not None)
+        self._reach = Reach(walk, root)
+        edges = {key: _edge_of(member.array) for key, member in self._members.by_id.items()}
+        beside = walk.extend(filter(None, edges.values()))
+        nodes = self._reach.nodes + beside
 
         accumulators = {n: n.variable for n in nodes if type(n) is internals.ACCUMULATOR}
         nodes = [node for node in nodes if node not in accumulators]
         self._members.name_the_rest(self._unnamed(nodes, accumulators))
-        self._fed = {id(leaf) for node, leaf in accumulators.items() if node in self._reached}
-        self._fed.add(id(root))
         self._named = list(self._named_results())
-        marks.refresh(nodes)
+        marks.refresh([behind(node)[0] for node in nodes] if walk.lanes else nodes)
         self._notes = (
-            {n: notes for n in nodes if (notes := marks.node_notes(n))}
+            {n: notes for n in nodes if (notes := marks.node_notes(behind(n)[0]))}
             if marks.Notes.in_use
             else {}
         )
         transposed = {} if every_node else self._transposed_weights(nodes, accumulators)
         self._nodes = [node for node in nodes if node not in transposed]
+        self._ops_run = len(self._nodes) - sum(
+            node not in accumulators and node not in transposed for node in beside
+        )
 
         self._node_refs = {node: number for number, node in enumerate(self._nodes)}
         self._refs: dict[int, int] = {}  # by the id of a tensor
         self._leaves: list[Member] = []
         for key, member in self._members.by_id.items():
-            if (node := history(member.array)[0]) is not None:
-                self._refs[key] = self._node_refs[node]
+            if edge := edges.get(key):
+                self._refs[key] = self._node_refs[walk.node_at(edge)]
             else:
                 self._refs[key] = ~len(self._leaves)
                 self._leaves.append(member)
@@ -83,6 +102,9 @@ class _Observer:
         self._cuts = dict.fromkeys(self._marked_cuts())
         self._marked_sources = {cut.source for cut in self._cuts}
         self._shapes: dict[Shape | None, Shape | None] = {}  # so that a loop keeps one copy of each
+        self._layouts = {node: internals.output_layouts(node) for node in walk.lanes}
+        self._slots = {node: internals.saved_slots(node) for node in walk.lanes}
+        self._gates: dict[int, Gate] = {}
 
     def _unnamed(
         self, nodes: list[Any], accumulators: dict[Any, torch.Tensor]
@@ -96,10 +118,13 @@ class _Observer:
 
     def _named_results(self) -> Iterator[tuple[str, torch.Tensor, Any, bool]]:
         members = self._members.by_id
+        named: list[tuple[str, Any, bool]]
         named = [(label, m.array, True) for m in members.values() for label in m.labels]
         named += [(name, v, False) for name, v in self._arguments.variables if id(v) not in members]
         for label, value, asked in named:
-            if isinstance(value, torch.Tensor) and (node := history(value)[0]) in self._walk.inputs:
+            if (edge := _edge_of(value)) and (
+                node := self._walk.node_at(edge)
+            ) in self._walk.inputs:
                 yield label, value, node, asked
 
     def _transposed_weights(
@@ -117,26 +142,27 @@ class _Observer:
         }
 
     def snapshot(self) -> Graph:
-        reached = self._reached
         marked = {cut.target for cut in self._cuts}
+        op_fates = list(map(self._reach.of, self._nodes))
+        leaf_fates = [self._fate(member.array) for member in self._leaves]
         ops = tuple(
-            self._op(number, node, node in reached or self._elsewhere, number in marked)
+            self._op(number, node, _REACHED[op_fates[number]], number in marked)
             for number, node in enumerate(self._nodes)
         )
+        fates = dict(enumerate(op_fates)) | {~n: fate for n, fate in enumerate(leaf_fates)}
         for member in self._leaves:
             ref = self._refs[id(member.array)]
             if not needs_grad(member.array) and ref not in marked:
                 self._find_cut(member.array, ref)
         self._find_fresh_starts()
         shape = shape_of(self._root)
-        is_scalar = (
-            shape is not None and all(size == 1 for size in shape) and not self._root.is_complex()
-        )
+        is_odd = self._root.is_complex() or internals.is_transform_wrapper(self._root)
+        is_scalar = shape is not None and all(size == 1 for size in shape) and not is_odd
         return Graph(
             ops,
             tuple(self._members.snapshot(member, measure=False) for member in self._leaves),
-            tuple(self._gets_gradient(member.array) for member in self._leaves),
-            tuple(self._results(reached)),
+            tuple(_REACHED[fate] for fate in leaf_fates),
+            tuple(self._results()),
             tuple(self._cuts),
             tuple(self._members.modules.items()),
             tuple(label for label, _ in self._arguments.of(Optimizer)),
@@ -145,26 +171,34 @@ class _Observer:
             is_scalar,
             few_values(self._root) if is_scalar else "",
             self._walk.complete,
+            self._ops_run,
+            self._gates,
+            frozenset(ref for ref, fate in fates.items() if fate is Fate.MAYBE),
         )
 
-    def _gets_gradient(self, leaf: Array) -> bool | None:
+    def _fate(self, leaf: Array) -> Fate:
         # A leaf that was frozen after the forward pass is in the graph, yet gets nothing.
-        if not needs_grad(leaf):
-            return False
+        if not may_need_grad(leaf):
+            return Fate.NOTHING
         if not history(leaf)[1]:
-            return None
-        return id(leaf) in self._fed or self._elsewhere
+            return Fate.UNKNOWN
+        return Fate.SURE if leaf is self._root else self._reach.of_leaf(leaf)
 
     def _op(self, number: int, node: Any, reached: bool | None, marked: bool) -> Op:
-        node_refs, grad_fn = self._node_refs, internals.type_name(type(node))
+        node_refs = self._node_refs
         inputs = []
         for source in self._walk.inputs[node]:
             inputs.append(node_refs[source])
         damage = self._notes[node].damage if node in self._notes else {}
-        seen: list[Seen] = (
-            [("tensors", "unknown", None, "", False)] if grad_fn == "CopySlices" else []
-        )
-        for slot, state, tensor in internals.saved_slots(node):
+        if type(node) is Lane:
+            slots, (shape, device) = self._lane_slots(node), self._layouts[node.node][node.output]
+            node = node.node
+        else:
+            slots, (shape, device) = internals.saved_slots(node), internals.output_layout(node)
+            if gate := _gate(node, slots, starved=not reached and number < self._ops_run):
+                self._gates[number] = gate
+        seen: list[Seen] = []
+        for slot, state, tensor in slots:
             name, is_data = None, False
             if tensor is not None and not slot.startswith("result"):
                 key = id(tensor) if id(tensor) in self._names else self._known_as(tensor)
@@ -179,10 +213,15 @@ class _Observer:
                     if not marked and self._sources.may_hold(tensor):
                         self._find_cut(tensor, number, node)
             seen.append((slot, state, name, damage.get(slot, ""), is_data))
-        shape, device = internals.output_layout(node)
         shape = self._shapes.setdefault(shape, shape)
         saved, trouble = describe(tuple(seen))
+        grad_fn = internals.node_name(node)
         return Op._make((grad_fn, tuple(inputs), shape, device, saved, trouble, reached))
+
+    def _lane_slots(self, lane: Lane) -> list[internals.Slot]:
+        """Its own tensor from each saved list. Damage to a list stops every lane."""
+        lists = [list(run) for _, run in groupby(self._slots[lane.node], key=itemgetter(0))]
+        return [run[lane.output % len(run)] for run in lists]
 
     def _known_as(self, tensor: torch.Tensor) -> int:
         """Its id, or that of the named tensor that it merely rearranges, as `weight.t()` does."""
@@ -196,7 +235,8 @@ class _Observer:
             return
         ref = self._refs[id(source.array)]
         # A custom Function may save a detached tensor and still send gradient its way.
-        fed = self._nodes[ref] in self._reached if ref >= 0 else id(source.array) in self._fed
+        fate = self._reach.of(self._nodes[ref]) if ref >= 0 else self._fate(source.array)
+        fed = fate >= Fate.MAYBE
         already_marked = target < 0 and ref in self._marked_sources
         if ref != target and not (fed and internals.is_custom(node)) and not already_marked:
             self._cuts[Cut(ref, target, shares=source.labels[0])] = None
@@ -225,20 +265,20 @@ class _Observer:
         origins = {notes.origin: ref for ref, notes in noted}
         for ref, notes in noted:
             for mark in notes.cuts:
-                yield Cut(origins.get(mark.origin), ref, mark.cause, mark.line)
+                source = origins.get(mark.origin)
+                if source is not None and source >= 0:  # the lanes of a node have one origin
+                    edge = behind(self._nodes[source])[0], mark.output
+                    source = self._node_refs[self._walk.node_at(edge)]
+                yield Cut(source, ref, mark.cause, mark.line)
 
-    def _results(self, reached: set[Any]) -> Iterator[Result]:
+    def _results(self) -> Iterator[Result]:
+        reach = self._reach
         for label, tensor, node, asked in self._named:
-            unused = False
-            if (
-                node in reached
-                and tensor is not self._root
-                and internals.output_layout(node)[0] is None
-            ):
-                unused = (node, tensor.output_nr) not in self._used_outputs
+            unused = (
+                type(node) is not Lane
+                and reach.of(node) >= Fate.MAYBE
+                and internals.output_count(node) > 1
+                and reach.of_output((node, tensor.output_nr)) is Fate.NOTHING
+            )
             grad = gradient_of(tensor, measure=False)
             yield Result(self._node_refs[node], label, shape_of(tensor), asked, unused, grad)
-
-    @cached_property
-    def _used_outputs(self) -> set[tuple[Any, int]]:
-        return set(self._walk.edges(self._reached))

@@ -1,5 +1,7 @@
 """Every private torch name that looking relies on. Each has a test of its own."""
 
+import inspect
+import re
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from functools import cache
@@ -13,6 +15,11 @@ from ..snapshots import SavedState, Shape
 _C: Any = torch._C
 ACCUMULATOR: Any = _C._functions.AccumulateGrad
 TRANSPOSE: Any = _C._functions.TBackward0
+_UNLISTED = "CppFunction"  # the one Python type of all the C++ nodes that have none of their own
+_DROPS: dict[str, Callable[[Any, int], bool]] = {
+    "LinalgVectorNormBackward0": lambda node, _: node._saved_ord == 0,
+    "LinalgSlogdetBackward0": lambda _, output: output == 0,  # the sign
+}
 
 
 def unobserved() -> AbstractContextManager[None]:
@@ -34,17 +41,95 @@ creation_order = methodcaller("_sequence_nr")
 type_name: Callable[[type], str] = cache(attrgetter("__name__"))
 
 
+def node_name(node: Any) -> str:
+    """As torch prints it, without a C++ namespace."""
+    name = type_name(type(node))
+    return re.findall(r"\w+", node.name())[-1] if name == _UNLISTED else name
+
+
+def is_foreach(node: Any) -> bool:
+    kind: type = type(node)
+    return _may_be_foreach(kind) and node.name().startswith("Foreach")
+
+
+@cache
+def _may_be_foreach(kind: Any) -> bool:
+    named = kind.__name__ == _UNLISTED or kind.__name__.startswith("Foreach")
+    return named and not issubclass(kind, _C._FunctionBase)
+
+
+def is_closed(node: Any) -> bool:
+    """Whether its backward is not one of torch's formulas: custom, compiled or checkpointed."""
+    return is_custom(node) or (type_name(type(node)) == _UNLISTED and not is_foreach(node))
+
+
+def drops_gradient(node: Any, output: int) -> bool:
+    """The outputs that require grad, and for which torch's formula still sends nothing back."""
+    test = _DROPS.get(type_name(type(node)))
+    return test is not None and test(node, output)
+
+
+@cache
+def always_sends(kind: type) -> bool:
+    """Whether each node of this type that gets a gradient sends one to all its inputs."""
+    return not issubclass(kind, _C._FunctionBase) and kind.__name__ not in (_UNLISTED, *_DROPS)
+
+
+def runs_inner_pass(kind: Any) -> bool:
+    """As a reentrant checkpoint does, through a graph that is built only then."""
+    if not issubclass(kind, _C._FunctionBase):
+        return False
+    code = getattr(inspect.unwrap(kind._forward_cls.backward), "__code__", None)
+    return code is not None and "backward" in code.co_names
+
+
+_differentiable: set[object] = set()
+
+
+def lacks_derivative(node: Any, slots: list["Slot"]) -> bool:
+    """Whether backward raises here because nobody has written the derivative that it needs."""
+    kind = type(node)
+    if kind in _differentiable:
+        return False
+    if is_custom(node):
+        function, bare = node._forward_cls, torch.autograd.Function
+        return function.backward is bare.backward and function.vjp is bare.vjp
+    if kind.__name__ in ("Error", "NotImplemented"):
+        return True
+    # A derivative can be missing for just one of the inputs.
+    needed = tuple(source is not None for source, _ in node.next_functions)
+    may_call = "Backward" in kind.__name__ and all(state == "intact" for _, state, _ in slots)
+    if (kind, needed) in _differentiable or not may_call:
+        return False
+    try:
+        # Given no gradient, a formula computes nothing and frees nothing. No hook runs either.
+        node(*[None] * output_count(node))
+    except RuntimeError as error:
+        return "is not implemented" in str(error)
+    _differentiable.add(kind if all(needed) else (kind, needed))
+    return False
+
+
+def output_count(node: Any) -> int:
+    return len(node._input_metadata)
+
+
 def output_layout(node: Any) -> tuple[Shape | None, str]:
     """The shape of a node's output (None unless there is just one) and its device."""
     outputs = node._input_metadata
-    if not outputs:
-        return None, "cpu"
-    first = outputs[0]
+    return _layout(outputs[0], len(outputs) == 1) if outputs else (None, "cpu")
+
+
+def output_layouts(node: Any) -> list[tuple[Shape | None, str]]:
+    return [_layout(output, True) for output in node._input_metadata]
+
+
+def _layout(output: Any, with_shape: bool) -> tuple[Shape | None, str]:
     try:
-        shape = plain_shape(first.shape) if len(outputs) == 1 else None
+        shape = plain_shape(output.shape) if with_shape else None
     except RuntimeError:  # a nested tensor
         shape = None
-    return shape, _device_name(first.device)
+    return shape, _device_name(output.device)
 
 
 _device_name = cache(str)
@@ -86,7 +171,8 @@ def is_copy_on_write(tensor: torch.Tensor) -> bool:
 
 
 def version(tensor: torch.Tensor) -> int | None:
-    return None if tensor.is_inference() else tensor._version
+    """None where there is no counter, or where a transform's wrapper stands before it."""
+    return None if tensor.is_inference() or is_transform_wrapper(tensor) else tensor._version
 
 
 def version_counters(tensors: Sequence[torch.Tensor]) -> list[int]:
@@ -115,6 +201,8 @@ Slot = tuple[str, SavedState, torch.Tensor | None]  # its name, its state and wh
 def saved_slots(node: Any) -> list[Slot]:
     """What a node saved for backward. No `_raw_saved_*` handle leaves here: it would dangle."""
     node_type: type = type(node)
+    if type_name(node_type) in (_UNLISTED, "CopySlices"):
+        return [("tensors", "unknown", None)]
     slots: list[Slot] = []
     for name, raw_attribute, attribute in _slots_of(node_type):
         try:

@@ -21,6 +21,7 @@ class CutMark:
     cause: str  # as the learner would write it: ".detach()", "torch.no_grad()"
     line: int
     origin: object  # stands for the node or leaf behind the cut
+    output: int = 0  # of that node
 
 
 class Notes:
@@ -35,7 +36,7 @@ class Notes:
 
 def mark_cut(source: torch.Tensor, cause: str, line: int) -> CutMark:
     """Note that a value left the graph at `source`."""
-    return CutMark(cause, line, _notes_for(source).origin)
+    return CutMark(cause, line, _notes_for(source).origin, source.output_nr)
 
 
 def mark_use(result: torch.Tensor, cuts: Iterable[CutMark]) -> None:

@@ -10,7 +10,7 @@ from torch.optim import Optimizer
 
 from ..snapshots import Leaf, Path
 from .arguments import Arguments, Array, unique
-from .tensors import device_of, gradient_of, needs_grad, shape_of
+from .tensors import device_of, gradient_of, hidden_by, needs_grad, shape_of
 
 
 @dataclass
@@ -83,6 +83,7 @@ class Members:
             tuple(dict.fromkeys(self._optimizers.get(id(array), ()))),
             is_parameter=bool(member.owner) or isinstance(array, nn.Parameter),
             is_array=not isinstance(array, torch.Tensor),
+            hidden=hidden_by(array),
         )
 
     def _member(self, array: Array) -> Member:

@@ -9,13 +9,24 @@ import torch
 from ..snapshots import Cell, Memory, Storage, View
 from . import internals
 from .arguments import Arguments, Array
-from .footprint import Footprint, footprint, indices_at, overlap, read_cell
+from .footprint import Footprint, footprint, indices_at, read_cell
+from .mapped import mapped_twice
 from .members import all_arrays
-from .tensors import device_of, dtype_of, history, needs_grad, number, role_of, shape_of
+from .overlap import Overlaps
+from .tensors import (
+    device_of,
+    dtype_of,
+    has_counter,
+    history,
+    needs_grad,
+    number,
+    role_of,
+    shape_of,
+)
 
 MOST_CELLS_SHOWN = 24
 MOST_CELLS = 256  # a longer storage is shown as byte ranges
-MOST_PAIRS = 20_000
+MOST_PAIRS = 20_000  # in one storage
 _FEW_TENSORS = 16  # with more, only the storages that are shared get their values read
 
 
@@ -36,11 +47,13 @@ def observe_memory(arguments: Arguments) -> Memory:
             placed.append(_Placed(order, array, where, view))
         else:
             opaque.append(replace(view, problem=where))
-    groups = _by_storage(placed)
-    complete = all([_find_overlaps(group) for group in groups])  # noqa: C419 (must visit each)
-    few = len(arrays) <= _FEW_TENSORS
-    storages = tuple(_storage(group, read=few or len(group) > 1) for group in groups)
-    return Memory(storages, tuple(opaque), complete)
+    overlaps, few = Overlaps(len(placed)), len(arrays) <= _FEW_TENSORS
+    storages = []
+    for group in _by_storage(placed):
+        checked = _find_overlaps(group, overlaps)
+        storages.append(_storage(group, read=few or len(group) > 1, checked=checked))
+    twice = sorted(mapped_twice([entry.where for entry in placed]))
+    return Memory(tuple(storages), tuple(opaque), tuple(placed[n].view.label for n in twice))
 
 
 def _views(arrays: list[tuple[str, Array]]) -> list[View]:
@@ -82,6 +95,9 @@ def _views(arrays: list[tuple[str, Array]]) -> list[View]:
             versions.get(id(array)),
             same_as="" if first_labels[id(array)] == label else first_labels[id(array)],
             copy_of=copied_from(array),
+            has_counter=has_counter(array),
+            conjugates=isinstance(array, torch.Tensor) and array.is_conj(),
+            negates=isinstance(array, torch.Tensor) and array.is_neg(),
         )
         for label, array in arrays
     ]
@@ -110,7 +126,7 @@ def _by_storage(placed: list[_Placed]) -> list[list[_Placed]]:
     return sorted(groups, key=lambda group: group[0].order)
 
 
-def _find_overlaps(group: list[_Placed]) -> bool:
+def _find_overlaps(group: list[_Placed], overlaps: Overlaps) -> bool:
     """Fill in who has a byte in common with whom. False if some of that stays unknown."""
     partners: dict[int, list[_Placed]] = defaultdict(list)
     complete, pairs = True, 0
@@ -118,11 +134,11 @@ def _find_overlaps(group: list[_Placed]) -> bool:
     for span, entry in sorted(((e.where.span, e) for e in group), key=lambda pair: pair[0]):
         open_ = [pair for pair in open_ if pair[0][1] > span[0]]
         pairs += len(open_)
-        if pairs > MOST_PAIRS:
+        if open_ and (pairs > MOST_PAIRS or overlaps.is_spent):
             complete = False
             break
         for _, other in open_:
-            shared = overlap(entry.where, other.where)
+            shared = overlaps.between(entry.where, other.where)
             complete &= shared is not None
             if shared:
                 partners[entry.order].append(other)
@@ -142,7 +158,7 @@ def _writes_unnoticed(writer: _Placed, other: _Placed) -> bool:
     return not writer.view.requires_grad or writer.order > other.order
 
 
-def _storage(group: list[_Placed], *, read: bool) -> Storage:
+def _storage(group: list[_Placed], *, read: bool, checked: bool) -> Storage:
     start = min(entry.where.block[0] for entry in group)
     nbytes = max(entry.where.block[1] for entry in group) - start
     first = group[0]
@@ -163,6 +179,7 @@ def _storage(group: list[_Placed], *, read: bool) -> Storage:
         cells,
         first.where.has_values,
         objects=len({entry.where.identity for entry in group} - {None}),
+        checked=checked,
     )
 
 

@@ -5,20 +5,50 @@ import torch
 from ..snapshots import Compared, Relation
 from . import internals
 from .arguments import Arguments, Array
-from .footprint import Footprint, footprint, meet, overlap
+from .footprint import Footprint, footprint, meet
+from .mapped import mapped_twice
 from .members import all_arrays
-from .tensors import history, needs_grad, role_of
-from .walk import Walk
+from .overlap import Overlaps
+from .reach import Fate, Reach
+from .tensors import has_counter, history, may_need_grad, role_of
+from .walk import MOST_NODES, Walk
+
+_MOST_NODES_IN_ALL = 10 * MOST_NODES
 
 
-def relate(a: Array, b: Array) -> Relation:
-    first, second = footprint(a), footprint(b)
-    same_storage: bool | None
-    if isinstance(first, Footprint) and isinstance(second, Footprint):
-        shares_memory, same_storage = overlap(first, second), _same_storage(first, second)
-    else:
-        shares_memory = same_storage = True if a is b else None
-    return Relation(a is b, shares_memory, same_storage, _shares_version(a, b), _connected(a, b))
+class Relator:
+    """Relates tensors to one, within one allowance of work for them all."""
+
+    def __init__(self, first: Array, others: int = 1) -> None:
+        self._first, self._print = first, footprint(first)
+        self._overlaps, self._nodes_left = Overlaps(others), _MOST_NODES_IN_ALL
+
+    def relate(self, other: Array) -> Relation:
+        first = self._first
+        version = _shares_version(first, other)
+        return Relation(first is other, *self._memory(other), version, self._connected(other))
+
+    def _memory(self, other: Array) -> tuple[bool | None, bool | None]:
+        """Whether they have a byte in common, and whether they lie in one storage."""
+        a, b = self._print, footprint(other)
+        if not isinstance(a, Footprint) or not isinstance(b, Footprint):
+            return (True, True) if other is self._first else (None, None)
+        return None if mapped_twice([a, b]) else self._overlaps.between(a, b), _same_storage(a, b)
+
+    def _connected(self, start: Array) -> bool | None:
+        end = self._first
+        if not may_need_grad(end) or not may_need_grad(start):
+            return False
+        assert isinstance(end, torch.Tensor) and isinstance(start, torch.Tensor)
+        if end is start:
+            return end.requires_grad or None
+        node, known = history(end)
+        if not known or self._nodes_left < 0:
+            return None
+        reach = Reach(Walk(), start)
+        self._nodes_left -= len(reach.nodes)
+        fate = reach.of_leaf(end) if node is None else reach.of_output((node, end.output_nr))
+        return {Fate.SURE: True, Fate.NOTHING: False}.get(fate)
 
 
 def observe_comparison(arguments: Arguments) -> tuple[Compared, ...]:
@@ -28,8 +58,11 @@ def observe_comparison(arguments: Arguments) -> tuple[Compared, ...]:
             f"compare() needs at least two tensors or arrays, but got {len(arrays)}. "
             "It shows how each of the others is related to the first."
         )
-    first = arrays[0][1]
-    return tuple(Compared(label, role_of(array), relate(first, array)) for label, array in arrays)
+    relator = Relator(arrays[0][1], len(arrays))
+    return tuple(
+        Compared(label, role_of(array), relator.relate(array), has_counter(array))
+        for label, array in arrays
+    )
 
 
 def _same_storage(a: Footprint, b: Footprint) -> bool:
@@ -45,24 +78,3 @@ def _shares_version(a: Array, b: Array) -> bool | None:
         return None
     first, second = internals.version_counters([a, b])
     return first == second
-
-
-def _connected(a: Array, b: Array) -> bool | None:
-    if not needs_grad(a) or not needs_grad(b):
-        return False
-    if a is b:
-        return True
-    (target, target_known), (start, start_known) = history(a), history(b)
-    if not target_known or not start_known:
-        return None
-    if start is None:
-        return False
-    walk = Walk()
-    nodes = walk.extend([start])
-    if target is None:
-        found = any(internals.is_accumulator(node) and node.variable is a for node in nodes)
-    else:
-        assert isinstance(a, torch.Tensor)
-        edge = (target, a.output_nr)
-        found = edge in walk.edges(walk.inputs)
-    return True if found else None if not walk.complete or walk.hides_part(nodes) else False

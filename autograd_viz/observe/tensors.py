@@ -1,12 +1,13 @@
 """Small facts about one tensor or array, read so that odd ones do not raise."""
 
 import math
+import warnings
 from typing import Any
 
 import torch
 from torch import nn
 
-from ..snapshots import Gradient, Shape
+from ..snapshots import Gradient, Hidden, Shape
 from . import internals
 from .arguments import Array
 
@@ -38,6 +39,9 @@ def history(array: Array) -> tuple[Any, bool]:
     """A tensor's `grad_fn`, and whether torch was willing to tell."""
     if not isinstance(array, torch.Tensor):
         return None, True
+    # A transform's wrapper answers for that transform alone, not for the tensor inside it.
+    if internals.is_transform_wrapper(array) and not array.requires_grad:
+        return None, False
     # Asking a view after a write renews its node, and takes `retain_grad` away from the old one.
     if array.retains_grad and internals.view_base(array) is not None and internals.version(array):
         return None, False
@@ -47,6 +51,20 @@ def history(array: Array) -> tuple[Any, bool]:
         return None, False
 
 
+def hidden_by(array: Array) -> Hidden:
+    if not isinstance(array, torch.Tensor) or history(array)[1]:
+        return ""
+    return "transform" if internals.is_transform_wrapper(array) else "write"
+
+
+def has_counter(array: Array) -> bool:
+    return isinstance(array, torch.Tensor) and not array.is_inference()
+
+
+def may_need_grad(array: Array) -> bool:
+    return needs_grad(array) or hidden_by(array) == "transform"
+
+
 def role_of(array: Array) -> str:
     if not isinstance(array, torch.Tensor):
         return "NumPy array"
@@ -54,7 +72,7 @@ def role_of(array: Array) -> str:
     if not known:
         return "history unknown"
     if node is not None:
-        return type(node).__name__
+        return internals.node_name(node)
     return "leaf, requires grad" if array.requires_grad else "no graph"
 
 
@@ -85,18 +103,17 @@ def gradient_of(array: Array, *, measure: bool) -> Gradient:
     """Without `measure`, a large gradient is not read: it is only known to be there."""
     if not isinstance(array, torch.Tensor):
         return Gradient("none")
-    node, known = history(array)
-    if not known:
+    if hidden_by(array) == "transform":
         return Gradient("unknown")
-    if node is not None and not array.retains_grad:
-        return Gradient("not kept")  # and reading `.grad` would warn
-    grad = array.grad
+    node, known = history(array)
+    is_kept = array.retains_grad or (known and node is None)
+    grad = array.grad if is_kept else _assigned_gradient(array) if measure else None
     if grad is None:
-        return Gradient("none")
+        return Gradient("none" if is_kept else "not kept")
     if not measure:
         return Gradient("set", values=few_values(grad))
     if not _is_readable(grad):
-        return Gradient("unknown")
+        return Gradient("unread")
     try:
         values = grad.detach()
         values = values.coalesce().values() if values.is_sparse else values
@@ -108,8 +125,14 @@ def gradient_of(array: Array, *, measure: bool) -> Gradient:
         # Scaled, so that a tiny or huge gradient does not underflow or overflow.
         norm = torch.linalg.vector_norm((values.abs() / largest).float()).item() * largest
     except (RuntimeError, TypeError):
-        return Gradient("unknown")
+        return Gradient("unread")
     return Gradient("set", norm, few_values(grad))
+
+
+def _assigned_gradient(result: torch.Tensor) -> torch.Tensor | None:
+    """Backward leaves none on a result, but the user can put one there."""
+    with warnings.catch_warnings(action="ignore"):
+        return result.grad
 
 
 def overruns_storage(tensor: torch.Tensor) -> bool:

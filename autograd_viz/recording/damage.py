@@ -60,7 +60,7 @@ def _torch_write(storages: Storages, saved: torch.Tensor, op: Op) -> Write | Non
 
 
 def _numpy_write(storages: Storages, saved: torch.Tensor, op: Op) -> Write | None:
-    if not storages.numpy_seen:
+    if not storages.numpy_seen or not saved.is_cpu:  # no other address compares with a digest's
         return None
     block = storages.known(saved)
     exposure = block.exposure if block else None

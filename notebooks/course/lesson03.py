@@ -202,7 +202,8 @@ def _expect_values_and_slope(
         result = function(x := _leaf(values))
         expect_tensor(result, target, any_shape=True)
         expect(
-            av.relation(x, result).connected, "The values are right, but no gradient can reach `x`."
+            av.relation(x, result).connected is not False,
+            "The values are right, but no gradient can reach `x`.",
         )
         (factor * result).sum().backward()
         expect_tensor(x.grad, factor * slope, f"After `{call}`, `x.grad`")

@@ -223,7 +223,10 @@ def _verify_residual(residual: Callable[..., Any]) -> None:
         target, incoming = layer(x).relu() + x, torch.randn(shape)
         gradients = torch.autograd.grad(target, list(leaves.values()), incoming)
         expect_tensor(out := residual(layer, x), target)
-        expect(av.relation(layer.weight, out).connected, "No gradient can reach the layer now.")
+        expect(
+            av.relation(layer.weight, out).connected is not False,
+            "No gradient can reach the layer now.",
+        )
         (out * incoming).sum().backward()
         for (name, leaf), gradient in zip(leaves.items(), gradients, strict=True):
             expect_tensor(leaf.grad, gradient, f"There is no error, but the gradient of `{name}`")
@@ -263,7 +266,10 @@ def _verify_loss_and_report(loss_and_report: Callable[..., Any]) -> None:
             raise Wrong("`percent` should be an array, a tensor or a list of numbers.") from None
         expect_tensor(percent, 100 * p, "`percent`", any_shape=True)
         expect(scores.grad is None, "Leave `backward()` to the caller. It should run only once.")
-        expect(av.relation(scores, loss).connected, "No gradient can reach `scores` from the loss.")
+        expect(
+            av.relation(scores, loss).connected is not False,
+            "No gradient can reach `scores` from the loss.",
+        )
         loss.backward()
         expect_tensor(scores.grad, p * (1 - p), "The gradient of `scores`")
 

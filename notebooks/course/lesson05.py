@@ -134,7 +134,7 @@ def _verify_repackage(repackage: Callable[..., Any]) -> None:
 
     def expect_cut(got: Any, old: torch.Tensor) -> None:
         expect_tensor(got, old, "A new state")
-        if av.relation(old, got).connected:
+        if av.relation(old, got).connected is not False:
             message = "The new state is still connected to the old graph."
             raise Wrong(message, av.graph({"yours": got}))
 

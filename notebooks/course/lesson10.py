@@ -219,7 +219,7 @@ def _verify_latent(latent: Callable[..., Any]) -> None:
         "The draws do not follow a normal distribution with this `mean` and `std`.",
     )
     for name, tensor in {"mean": mean, "std": std}.items():
-        if not av.relation(tensor, z).connected:
+        if av.relation(tensor, z).connected is False:
             picture = av.graph({"result": z, "mean": mean, "std": std})
             raise Wrong(f"No gradient can reach `{name}` from the result.", picture)
     z.sum().backward()

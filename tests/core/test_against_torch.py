@@ -4,9 +4,11 @@ import gc
 import weakref
 
 import numpy as np
+import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from torch.utils.checkpoint import checkpoint
 
 import autograd_viz as av
 
@@ -49,7 +51,7 @@ def run(program, learn):
     values = [torch.arange(1.0, 9.0, requires_grad=flag) for flag in learn]
     for name, first, second in program:
         a, b = values[-1 - first % len(values)], values[second % len(values)]
-        values.append(UNARY[name](a) if name in UNARY else BINARY[name](a, b))
+        values.append(UNARY[name](a) if name in UNARY else (BINARY | HIDING)[name](a, b))
     return values
 
 
@@ -111,6 +113,86 @@ def test_graph_predicts_whether_backward_raises(program, learn, victim):
         assert "would raise" in sentence
     else:
         assert "would raise" not in sentence
+
+
+class FirstOnly(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, a, b):
+        return a * 2
+
+    @staticmethod
+    def backward(ctx, grad):
+        return grad * 2, None
+
+
+def _first_only(a, b):
+    return a.sum() * b.detach().sum().reshape(1)
+
+
+_compiled = torch.compile(_first_only, backend="aot_eager")
+
+
+def _view_of_written_base(a, b, *, retain=False, write_first=False):
+    base = a * 1
+    if write_first:
+        base.add_(b.sum())
+    view = base[:2]
+    if retain and view.requires_grad:
+        view.retain_grad()
+    if not write_first:
+        base.add_(b.sum())
+    return view
+
+
+def _write_through_view(a, b):
+    base = a * 1
+    base[:1].add_(b.sum())
+    return base
+
+
+HIDING = {
+    "custom": FirstOnly.apply,
+    "compiled": lambda a, b: _compiled(a.sum(), b.sum()),
+    "reentrant": lambda a, b: checkpoint(_first_only, a, b, use_reentrant=True),
+    "checkpoint": lambda a, b: checkpoint(_first_only, a, b, use_reentrant=False),
+    "foreach first": lambda a, b: torch._foreach_mul([a, b], 2.0)[0],
+    "foreach last": lambda a, b: torch._foreach_add([a, b], [a, b])[1],
+    "count": lambda a, b: a + b.norm(p=0),
+    "stale view": _view_of_written_base,
+    "stale retained view": lambda a, b: _view_of_written_base(a, b, retain=True),
+    "retained view": lambda a, b: _view_of_written_base(a, b, retain=True, write_first=True),
+    "write through view": _write_through_view,
+}
+hiding_steps = st.sampled_from([*HIDING, *HIDING, "sin", "detach", "head", "last chunk", *BINARY])
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@settings(quick, max_examples=400)
+@given(st.lists(st.tuples(hiding_steps, picks, picks), min_size=1, max_size=6), flags)
+def test_no_claim_is_false_where_torch_hides_something(program, learn):
+    values = run(program, [True, *learn])
+    loss = values[-1].sum()
+    leaves = {f"x{n}": x for n, x in enumerate(values[: len(learn) + 1])}
+    retained = {f"r{n}": x for n, x in enumerate(values) if x.retains_grad}
+    picture = av.graph(loss, leaves, retained)
+    connected = {label: av.relation(x, loss).connected for label, x in leaves.items()}
+    assert "There is a .grad" not in av.grads(leaves, retained).sentence
+    assert ("would raise" in picture.sentence) == (not loss.requires_grad)
+    if loss.requires_grad:
+        loss.backward()
+
+    filled = {label for label, x in leaves.items() if x.grad is not None}
+    assert set(picture.reached) - set(picture.doubtful) <= filled
+    assert filled.isdisjoint(picture.unreached)
+    assert all(answer in (None, label in filled) for label, answer in connected.items())
+    assert ("may" in picture.sentence) == bool(picture.doubtful)
+    for label in leaves:
+        assert (f"- {label}: (8,) · will get a gradient" in str(picture)) <= (label in filled)
+    for label, x in retained.items():
+        assert ("There is a .grad" in av.grads({label: x}).sentence) == (x.grad is not None)
+    if {"custom", "compiled", "reentrant"}.isdisjoint(name for name, _, _ in program):
+        assert set(picture.reached) == filled
+        assert connected == {label: label in filled for label in leaves}
 
 
 def state(values):

@@ -40,6 +40,23 @@ def test_kinds_of_node():
     )
 
 
+def test_nodes_without_a_type_of_their_own():
+    node = torch._foreach_add([leaf(), leaf()], 1.0)[0].grad_fn
+    assert internals.node_name(node).startswith("ForeachAddBackward")
+    assert internals.is_foreach(node) and not internals.is_closed(node)
+    assert internals.output_layouts(node) == [((2, 3), "cpu")] * internals.output_count(node)
+
+
+def test_lacks_derivative_runs_no_hook_and_frees_nothing():
+    x, heard = leaf(), []
+    y = x.erfinv()
+    y.register_hook(heard.append)
+    y.grad_fn.register_hook(lambda *_: heard.append("node"))
+    assert not internals.lacks_derivative(y.grad_fn, [])
+    assert not heard and x.grad is None
+    assert internals.saved_slots(y.grad_fn)[0][1] == "intact"
+
+
 def test_transpose():
     assert type(leaf().t().grad_fn) is internals.TRANSPOSE
     assert internals.type_name(internals.TRANSPOSE) == "TBackward0"

@@ -1,0 +1,73 @@
+"""Where a backward pass from one tensor sends gradient, and how sure that is."""
+
+from enum import IntEnum
+from functools import cached_property
+from typing import Any
+
+import torch
+
+from . import internals
+from .lanes import Edge, Lane, behind
+from .tensors import history
+from .walk import Walk
+
+
+class Fate(IntEnum):
+    NOTHING = 0
+    UNKNOWN = 1
+    MAYBE = 2  # every way there leads through a node whose backward we cannot see into
+    SURE = 3
+
+
+class Reach:
+    def __init__(self, walk: Walk, start: torch.Tensor) -> None:
+        node, known = history(start)
+        self._walk, self._start = walk, [] if node is None else [(node, start.output_nr)]
+        # Backward runs all of these, even those that get no gradient.
+        self.nodes = walk.extend(self._start)
+        kinds = set(map(type, self.nodes))
+        is_plain = Lane not in kinds and all(map(internals.always_sends, kinds))
+        self._fates = dict.fromkeys(self.nodes, Fate.SURE) if is_plain else {}
+        if not is_plain:
+            self._outputs = self._follow()
+        # Beyond the walk's limit, a transform or a reentrant checkpoint, there may be more.
+        hides = any(map(internals.runs_inner_pass, kinds)) or internals.is_transform_wrapper(start)
+        self._elsewhere = Fate.NOTHING if known and walk.complete and not hides else Fate.UNKNOWN
+
+    def of(self, node: Any) -> Fate:
+        return self._fates.get(node) or self._elsewhere
+
+    def of_output(self, edge: Edge) -> Fate:
+        return self._outputs.get(edge) or self._elsewhere
+
+    def of_leaf(self, leaf: object) -> Fate:
+        return self.of(self._accumulators.get(id(leaf)))
+
+    @cached_property
+    def _accumulators(self) -> dict[int, Any]:
+        return {id(node.variable): node for node in self.nodes if internals.is_accumulator(node)}
+
+    @cached_property
+    def _outputs(self) -> dict[Edge, Fate]:
+        return dict.fromkeys([*self._start, *self._walk.edges(self.nodes)], Fate.SURE)
+
+    def _follow(self) -> dict[Edge, Fate]:
+        """Fill in the fate of each node, consumers first. Returns that of each output."""
+        fates, outputs = self._fates, dict[Edge, Fate]()
+
+        def send(edge: Edge, fate: Fate) -> None:
+            outputs[edge] = max(outputs.get(edge, fate), fate)
+            if edge[0] is not None and not internals.drops_gradient(*edge):
+                node = self._walk.node_at(edge)
+                fates[node] = max(fates.get(node, fate), fate)
+
+        for edge in self._start:
+            send(edge, Fate.SURE)
+        for node in reversed(self.nodes):
+            fate = fates.get(node, Fate.NOTHING)
+            if internals.is_closed(behind(node)[0]):
+                # Given nothing, a custom Function is handed zeros, and may send those on.
+                fate = min(fate, Fate.MAYBE) or Fate.UNKNOWN
+            for edge in self._walk.edges([node]):
+                send(edge, fate)
+        return outputs
