@@ -129,6 +129,10 @@ def _first_only(a, b):
     return a.sum() * b.detach().sum().reshape(1)
 
 
+def _with_a_weight(a, b):
+    return _first_only(a, b) * torch.ones(1, requires_grad=True)
+
+
 _compiled = torch.compile(_first_only, backend="aot_eager")
 
 
@@ -153,7 +157,7 @@ def _write_through_view(a, b):
 HIDING = {
     "custom": FirstOnly.apply,
     "compiled": lambda a, b: _compiled(a.sum(), b.sum()),
-    "reentrant": lambda a, b: checkpoint(_first_only, a, b, use_reentrant=True),
+    "reentrant": lambda a, b: checkpoint(_with_a_weight, a, b, use_reentrant=True),
     "checkpoint": lambda a, b: checkpoint(_first_only, a, b, use_reentrant=False),
     "foreach first": lambda a, b: torch._foreach_mul([a, b], 2.0)[0],
     "foreach last": lambda a, b: torch._foreach_add([a, b], [a, b])[1],
