@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.resources import files
+from importlib.resources.abc import Traversable
 from operator import attrgetter
 from types import ModuleType
 from typing import Any
@@ -28,14 +30,18 @@ _C: Any = torch._C
 
 
 def missing() -> list[str]:
-    """The names above that this torch lacks."""
-    absent = []
+    """What this torch lacks of the names above, and of its declarations."""
+    absent = [] if declarations_file().is_file() else [str(declarations_file())]
     for name in NAMES:
         try:
             attrgetter(name)(torch)
         except AttributeError:
             absent.append(f"torch.{name}")
     return absent
+
+
+def declarations_file() -> Traversable:
+    return files("torchgen") / "packaged" / "ATen" / "native" / "native_functions.yaml"
 
 
 def spare_device_owner() -> str | None:

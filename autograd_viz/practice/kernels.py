@@ -1,5 +1,6 @@
 """Run each operation of the device: check its operands, then let the CPU compute on their bytes."""
 
+import re
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cache, partial
@@ -20,13 +21,16 @@ class Kernel:
     def __init__(self, op: Any) -> None:
         schema = internals.schema(op)
         self.op = op
-        self.name = schema.name.partition("::")[2].rstrip("_")
+        name = schema.name.partition("::")[2]
+        self.name = name.rstrip("_")
         self.parameters = {parameter.name: parameter for parameter in schema.arguments}
         self.written = [
             each.name for each in schema.arguments if each.alias_info and each.alias_info.is_write
         ]
         self.random = torch.Tag.nondeterministic_seeded in op.tags
-        self.elementwise = rules.is_elementwise(self.name)
+        self.elementwise = rules.is_elementwise(
+            self.name, f"{name}.{schema.overload_name}".rstrip(".")
+        )
         self.takes_numbers = internals.takes_numbers_as_tensors(op.overloadpacket.__name__)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -43,8 +47,6 @@ class Kernel:
             if isinstance(value, torch.device):
                 storage.check_index(value)
                 return torch.device("cpu")
-            if isinstance(value, torch.Generator):
-                rules.check_generator(value)
             if isinstance(value, int | float | complex) and self._wants_tensor(name):
                 # C++ passed a number in a tensor's place. Only some operators take it back as one.
                 dtype = torch.result_type(operands[0].tensor, value) if operands else None
@@ -64,7 +66,11 @@ class Kernel:
         cpu_args = [to_cpu(*pair) for pair in zip(self.parameters, args, strict=False)]
         cpu_kwargs = {name: to_cpu(name, value) for name, value in kwargs.items()}
         rules.check_devices(self.name, self.elementwise, operands)
-        with backend.own_random_numbers() if self.random else nullcontext():
+        # The tensor that is filled decides whose numbers are drawn: `on_cpu.bernoulli_(on_device)`.
+        draws = self.random and not any(each.written and each.tensor.is_cpu for each in operands)
+        if draws:
+            rules.check_generator((*args, *kwargs.values()))
+        with backend.own_random_numbers() if draws else nullcontext():
             result = self.op(*cpu_args, **cpu_kwargs)
         for operand, alias in aliases:
             if operand.written and alias is not operand.tensor:
@@ -115,6 +121,19 @@ def _set_storage(tensor: Tensor, source: torch.UntypedStorage, *place: Any) -> T
     return storage.point_at(tensor, source, *(place or whole))
 
 
+def _convolve(image: Tensor, *args: Any) -> Tensor:
+    op = torch.ops.aten._convolution.default
+    if not image.is_cpu:
+        return _compute(op, image, *args)
+    # PyTorch picks a CPU algorithm by the input's shape, and each refuses in its own words.
+    try:
+        return internals.call_cpu_kernel(op, image, *args)
+    except RuntimeError as error:
+        # Name the type as PyTorch does for CUDA.
+        message = re.sub(rf"\b{NAME}(\w+)Type\b", rf"torch.{NAME}.\1Tensor", str(error))
+        raise RuntimeError(message) from None
+
+
 def _gates(gates: Tensor, bias: Tensor | None) -> Tensor:
     return gates if bias is None else gates + bias
 
@@ -156,6 +175,7 @@ _COMPOSED: dict[str, Callable[..., Any]] = {
 _SPECIAL: dict[str, Callable[..., Any]] = {
     "copy_": _copy,
     "_to_copy": _move,
+    "_convolution": _convolve,
     "set_.source_Storage": _set_storage,
     "set_.source_Storage_storage_offset": _set_storage,
     "set_.source_Tensor": lambda tensor, source: _set_storage(
@@ -167,8 +187,8 @@ _SPECIAL: dict[str, Callable[..., Any]] = {
     "_nested_tensor_from_mask_left_aligned": lambda _tensor, _mask: False,
 }
 
-# PyTorch's general code for these hands an unknown device over to a kernel that nobody has.
-_TAKEN_WHOLE = ["convolution", "_convolution", "convolution_backward"]
+# PyTorch's general code for this hands an unknown device over to a kernel that nobody has.
+_TAKEN_WHOLE = ["convolution_backward"]
 
 
 def _as_hardware(kernel: Callable[..., Any]) -> Callable[..., Any]:

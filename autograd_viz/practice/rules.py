@@ -1,35 +1,14 @@
 """CUDA's rules on which tensors may meet in one operation, with CUDA's words for a refusal."""
 
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import torch
 
+from .declarations import checked_operators
 from .storage import NAME, device
 
 _MIXED = "Expected all tensors to be on the same device, but "
-
-_INDEXING = {"index", "_index_put_impl"}
-# Not elementwise, yet they too read a 0-dim CPU tensor as a plain number.
-_TAKE_A_NUMBER = {
-    "_fused_adagrad",
-    "_fused_adam",
-    "_fused_adamw",
-    "_fused_sgd",
-    "_index_put_impl",
-    "complex",
-    "floor_divide",
-    "heaviside",
-    "index_fill",
-    "masked_fill",
-    "polar",
-}
-# Where CUDA's behaviour differs from what the operator's `pointwise` tag suggests.
-_ELEMENTWISE = {
-    "binary_cross_entropy": True,
-    "equal": False,
-    "mse_loss": True,
-    "smooth_l1_loss": True,
-}
 
 
 class Operand(NamedTuple):
@@ -38,26 +17,63 @@ class Operand(NamedTuple):
     written: bool
 
 
-def is_elementwise(operation: str) -> bool:
-    if operation in _ELEMENTWISE:
-        return _ELEMENTWISE[operation]
+# These kernels fetch some operands themselves, from whichever device has them.
+_FETCHES: dict[str, Callable[[Operand], bool]] = {
+    "_index_put_impl": lambda each: each.name == "indices" or _is_number(each),
+    "bernoulli": lambda each: not each.written,
+    "fill": lambda each: each.name == "value",
+    "index": lambda each: each.name == "indices",
+    "index_fill": lambda each: each.name == "value",
+}
+# An elementwise kernel reads any 0-dim CPU input as a number. These read only the ones named.
+_CPU_NUMBERS = {
+    "_fused_adagrad": {"lr"},
+    "_fused_adam": {"lr"},
+    "_fused_adamw": {"lr"},
+    "_fused_sgd": {"lr"},
+    "addcdiv": set(),
+    "addcmul": {"tensor2"},
+    "binary_cross_entropy": {"weight"},
+    "clamp": set(),
+    "index_fill": set(),
+    "lerp": {"weight"},
+    "masked_fill": {"value"},
+}
+# These have no `pointwise` tag, yet run on the same machinery, and so refuse in the same words.
+_ALSO_ELEMENTWISE = {
+    "_index_put_impl",
+    "binary_cross_entropy",
+    "floor_divide",
+    "index_fill",
+    "mse_loss",
+    "smooth_l1_loss",
+}
+
+
+def is_elementwise(operation: str, overload: str) -> bool:
+    """Whether CUDA leaves the devices to an elementwise kernel. `overload` is "clamp_.Tensor"."""
+    if overload in checked_operators():
+        return False
     packet = getattr(torch.ops.aten, operation, None)
     overloads = [getattr(packet, name) for name in packet.overloads()] if packet else []
-    return any(torch.Tag.pointwise in overload.tags for overload in overloads)
+    is_tagged = any(torch.Tag.pointwise in each.tags for each in overloads)
+    return is_tagged or operation in _ALSO_ELEMENTWISE
 
 
 def check_devices(operation: str, elementwise: bool, operands: list[Operand]) -> None:
     """Raise unless CUDA would accept these operands, with the practice device in its place."""
     if all(operand.tensor.device.type == NAME for operand in operands):
         return
-    if operation == "fill":  # reads its one value from any device
-        return
-    if operation == "convolution":
-        _refuse_convolution(operands)
-    if operation in _INDEXING:
-        operands = _without_cpu_indices(operands)
-    if elementwise or operation in _TAKE_A_NUMBER:
-        operands = [operand for operand in operands if not _is_cpu_number(operand)]
+    if check := _OWN_CHECKS.get(operation):
+        check(operands)
+    if is_fetched := _FETCHES.get(operation):
+        operands = [operand for operand in operands if not is_fetched(operand)]
+    numbers = _CPU_NUMBERS.get(operation, {each.name for each in operands if elementwise})
+    operands = [
+        each
+        for each in operands
+        if not (each.name in numbers and each.tensor.is_cpu and _is_number(each))
+    ]
 
     first = operands[0].tensor.device
     for name, tensor, _ in operands:
@@ -72,18 +88,19 @@ def check_devices(operation: str, elementwise: bool, operands: list[Operand]) ->
         )
 
 
-def check_generator(generator: torch.Generator | None) -> None:
-    if generator is not None:
-        raise RuntimeError(
-            f"Expected a '{NAME}' device type for generator but found '{generator.device.type}'"
-        )
+def check_generator(arguments: Iterable[object]) -> None:
+    for each in arguments:
+        if isinstance(each, torch.Generator):
+            raise RuntimeError(
+                f"Expected a '{NAME}' device type for generator but found '{each.device.type}'"
+            )
 
 
-def _is_cpu_number(operand: Operand) -> bool:
-    return operand.tensor.is_cpu and operand.tensor.dim() == 0 and not operand.written
+def _is_number(operand: Operand) -> bool:
+    return operand.tensor.dim() == 0 and not operand.written
 
 
-def _without_cpu_indices(operands: list[Operand]) -> list[Operand]:
+def _check_indices(operands: list[Operand]) -> None:
     indexed = operands[0].tensor.device
     for name, tensor, _ in operands:
         if name == "indices" and not tensor.is_cpu and tensor.device != indexed:
@@ -91,7 +108,17 @@ def _without_cpu_indices(operands: list[Operand]) -> list[Operand]:
                 "indices should be either on cpu or on the same device as the indexed tensor "
                 f"({indexed})"
             )
-    return [operand for operand in operands if operand.name != "indices"]
+
+
+def _check_mask(operands: list[Operand]) -> None:
+    filled, mask, *value = (operand.tensor.device for operand in operands)
+    if value and filled.type == "cpu":
+        raise RuntimeError("masked_fill_: Expected inputs to be on same device")
+    if mask != filled:
+        raise RuntimeError(
+            "expected self and mask to be on the same device, "
+            f"but got mask on {mask} and self on {filled}"
+        )
 
 
 def _refuse_convolution(operands: list[Operand]) -> None:
@@ -100,3 +127,10 @@ def _refuse_convolution(operands: list[Operand]) -> None:
     raise RuntimeError(
         f"Input type ({image.type()}) and {name} type ({stray.type()}) should be the same"
     )
+
+
+_OWN_CHECKS = {
+    "_convolution": _refuse_convolution,
+    "index": _check_indices,
+    "masked_fill": _check_mask,
+}

@@ -125,12 +125,22 @@ def test_a_layer_names_the_argument_that_stayed_behind(device):
         nn.Linear(2, 2).to(device)(torch.ones(3, 2))
 
 
-def test_a_convolution_complains_about_types(device):
+def test_a_convolution_on_the_device_complains_about_types(device):
     on_device = rf"torch\.{device.type}\.FloatTensor"
-    with pytest.raises(RuntimeError, match=rf"Input type \(torch.FloatTensor\).*{on_device}"):
-        nn.Conv2d(1, 1, 1, bias=False).to(device)(torch.ones(1, 1, 2, 2))
     with pytest.raises(RuntimeError, match=rf"Input type \({on_device}\).*should be the same"):
         nn.Conv2d(1, 1, 1, bias=False)(torch.ones(1, 1, 2, 2, device=device))
+
+
+def test_a_convolution_of_one_small_cpu_image_complains_about_devices(device):
+    with pytest.raises(RuntimeError, match=f"{MIXED}, but got weight is on {device}"):
+        nn.Conv2d(1, 1, 1, bias=False).to(device)(torch.ones(1, 1, 2, 2))
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="these are oneDNN's words")
+def test_a_convolution_of_a_cpu_batch_complains_about_types(device):
+    on_device = rf"torch\.{device.type}\.FloatTensor"
+    with pytest.raises(RuntimeError, match=rf"Input type \(torch.FloatTensor\).*{on_device}"):
+        nn.Conv2d(1, 1, 3, bias=False).to(device)(torch.ones(2, 1, 5, 5))
 
 
 def test_a_zero_dim_cpu_tensor_counts_as_a_number(device):
@@ -156,6 +166,79 @@ def test_that_exception_is_narrow(device, mix):
         mix(torch.ones(2, device=device))
 
 
+TAKE_A_CPU_NUMBER = {
+    "maximum": torch.maximum,
+    "floor_divide": torch.floor_divide,
+    "heaviside": torch.heaviside,
+    "where": lambda x, n: torch.where(x > 1, n, n),
+    "lerp weight": lambda x, n: x.lerp(x * 3, n),
+    "addcmul tensor2": lambda x, n: x.addcmul(x, n),
+    "clamp_min with out": lambda x, n: torch.clamp_min(x, n, out=torch.empty_like(x)),
+}
+# What refuses one, and the argument that the error names, if it names any.
+REFUSE_A_CPU_NUMBER = {
+    "clamp": (lambda x, n: x.clamp(min=n), "got min is on cpu"),
+    "clamp_": (lambda x, n: x.clamp_(max=n), "got max is on cpu"),
+    "clip": (lambda x, n: x.clip(n, n), "got min is on cpu"),
+    "clamp_min": (torch.clamp_min, "got min is on cpu"),
+    "clamp_max": (torch.clamp_max, "got max is on cpu"),
+    "logaddexp": (torch.logaddexp, "got other is on cpu"),
+    "nextafter": (torch.nextafter, "got other is on cpu"),
+    "gcd": (lambda x, n: x.long().gcd(n.long()), "got other is on cpu"),
+    "complex": (torch.complex, "got imag is on cpu"),
+    "polar": (torch.polar, "got angle is on cpu"),
+    "clamp with out": (lambda x, n: torch.clamp(x, n, out=torch.empty_like(x)), MIXED),
+    "addcdiv": (lambda x, n: x.addcdiv(x, n), MIXED),
+    "addcmul tensor1": (lambda x, n: x.addcmul(n, x), None),
+    "lerp end": (lambda x, n: x.lerp(n, x), None),
+    "binary_cross_entropy": (lambda x, n: F.binary_cross_entropy(x[0] / 2, n / 2), MIXED),
+    "a mask": (lambda x, n: x.masked_fill(n > 0, 1), "got mask on cpu and self on"),
+}
+
+
+@pytest.mark.parametrize("mix", TAKE_A_CPU_NUMBER.values(), ids=TAKE_A_CPU_NUMBER)
+def test_these_take_a_cpu_number(device, mix):
+    x, two = torch.tensor([1.0, 5.0]), torch.tensor(2.0)
+    result = mix(x.to(device), two)
+    assert result.device == device and result.tolist() == mix(x, two).tolist()
+
+
+@pytest.mark.parametrize(("mix", "words"), REFUSE_A_CPU_NUMBER.values(), ids=REFUSE_A_CPU_NUMBER)
+def test_these_refuse_a_cpu_number_although_they_are_elementwise(device, mix, words):
+    x, two = torch.tensor([1.0, 5.0], device=device), torch.tensor(2.0)
+    assert mix(x, two.to(device)).device == device
+    with pytest.raises(RuntimeError, match=words):
+        mix(x, two)
+
+
+def test_a_number_on_the_device_can_be_written_into_a_cpu_tensor(device):
+    x, seven = torch.zeros(5), torch.tensor(7.0, device=device, requires_grad=True)
+    x[[0, 1]] = seven
+    x[torch.arange(5) == 2] = seven
+    x.index_fill_(0, torch.tensor([3]), seven)
+    assert x.device == CPU and x.tolist() == [7, 7, 7, 7, 0]
+    x.sum().backward()
+    assert seven.grad.device == device and seven.grad == 4
+    with pytest.raises(RuntimeError, match="masked_fill_: Expected inputs to be on same device"):
+        x.masked_fill_(x > 0, seven)
+
+
+def test_several_values_must_be_where_the_indexed_tensor_is(device):
+    for target, source in [(CPU, device), (device, CPU)]:
+        with pytest.raises(RuntimeError, match=f"{MIXED}, but found at least two devices"):
+            torch.zeros(3, device=target)[[0, 1]] = torch.ones(2, device=source)
+
+
+def test_bernoulli_takes_probabilities_from_anywhere_and_draws_where_it_writes(device):
+    def draw(target, source):
+        torch.manual_seed(0)
+        drawn = torch.empty(50, device=target).bernoulli_(torch.full((50,), 0.5, device=source))
+        assert drawn.device == target
+        return drawn.tolist()
+
+    assert draw(device, CPU) == draw(device, device) != draw(CPU, device) == draw(CPU, CPU)
+
+
 @pytest.mark.parametrize(
     "index", [[0, 2], torch.tensor([0, 2]), torch.tensor([True, False, True]), np.array([0, 2])]
 )
@@ -166,7 +249,10 @@ def test_cpu_indices_are_allowed(device, index):
     assert x.tolist() == [7, 1, 7]
 
 
-def test_device_indices_into_a_cpu_tensor_are_not(device):
+def test_device_indices_can_write_to_a_cpu_tensor_but_not_read_it(device):
+    x = torch.zeros(3)
+    x[torch.tensor([0, 1], device=device)] = 7
+    assert x.tolist() == [7, 7, 0]
     with pytest.raises(RuntimeError, match=r"either on cpu or on the same device .* \(cpu\)"):
         torch.ones(3)[torch.tensor([0, 1], device=device)]
 

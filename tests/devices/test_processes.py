@@ -7,8 +7,11 @@ from pathlib import Path
 import processes
 import pytest
 import torch
+from torchgen.gen import parse_native_yaml
+from torchgen.model import DeviceCheckType, DispatchKey
 
 from autograd_viz.practice import internals
+from autograd_viz.practice.declarations import checked_operators
 
 
 def python(*arguments, **variables):
@@ -65,6 +68,17 @@ def test_it_starts_after_a_backward_pass_and_its_files_load_without_it(tmp_path)
 
 def test_this_torch_has_every_private_name():
     assert internals.missing() == []
+
+
+def test_we_read_the_declarations_as_the_generator_of_cudas_code_does():
+    file = Path(str(internals.declarations_file()))
+    functions, backends = parse_native_yaml(str(file), str(file.with_name("tags.yaml")))
+    assert checked_operators() == {
+        str(function.func.name)
+        for function in functions
+        if function.device_check == DeviceCheckType.ExactSame
+        and (function.structured_delegate or backends[DispatchKey.CUDA].has_kernel(function))
+    }
 
 
 REFUSALS = """
