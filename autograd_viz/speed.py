@@ -4,6 +4,8 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_RARELY = 1000
+
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
@@ -21,8 +23,9 @@ def collector_paused() -> Iterator[None]:
 def full_collections_put_off() -> Iterator[None]:
     """For a stretch of the learner's own code: young garbage is still collected."""
     thresholds = gc.get_threshold()
-    gc.set_threshold(*thresholds[:2], 1000)
+    gc.set_threshold(*thresholds[:2], _RARELY)
     try:
         yield
     finally:
-        gc.set_threshold(*thresholds)
+        if thresholds[2] != _RARELY:  # or else an earlier stretch puts them back
+            gc.set_threshold(*thresholds)

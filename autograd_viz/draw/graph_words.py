@@ -154,7 +154,7 @@ def _doubt(graph: Graph) -> str:
     )
     return (
         f" The way to {listing(by_module(labels, others), 3)} leads through "
-        f"{listing(closed, 3, 'or')}, whose backward is hidden and may keep gradient from an input."
+        f"{listing(closed, 3, 'or')}, whose backward is hidden and may stop the gradient."
     )
 
 

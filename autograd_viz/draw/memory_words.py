@@ -113,8 +113,8 @@ def sentence(memory: Memory, prominent: Sequence[Storage]) -> str:
     if memory.mapped_twice:
         labels = listing(map(name, memory.mapped_twice), 4)
         parts.append(f"Whether {labels} share memory is unknown: one file may be mapped twice.")
-    if turned := [name(view.label) for view in views if view.conjugates or view.negates]:
-        parts.append(f"The signs in {listing(turned, 3)} differ from those of the stored cells.")
+    turned = [view for view in views if view.conjugates or view.negates]
+    parts += [f"{name(v.label)} {_READS[v.conjugates, v.negates]}." for v in turned[:2]]
     if not all(storage.checked for storage in memory.storages):
         parts.append("This picture is partial: some overlaps were too costly to work out.")
     return " ".join(parts)

@@ -21,8 +21,8 @@ _GATES: dict[Gate, tuple[Line, Line]] = {
         Line("a part has no derivative", HAZARD.line),
     ),
     "closed": (
-        Line("what it does inside is unknown: it may keep gradient from an input"),
-        Line("what a part does inside is unknown: it may keep gradient from an input"),
+        Line("what it does inside is unknown, so it may stop the gradient"),
+        Line("a part is hidden, and may stop the gradient"),
     ),
     "drops": (
         Line("sends no gradient back", HAZARD.line),

@@ -123,8 +123,9 @@ def numpy_refuses(recording: Recording) -> Iterator[Story]:
 def left_on_another_device(recording: Recording) -> Iterator[Story]:
     for failure in failures(recording, "device", "should be the same"):
         devices = {operand.device for operand in failure.operands}
-        # A single number on the CPU may meet any device.
-        behind = [o for o in failure.operands if o.device == "cpu" and o.dimensions]
+        # Most operations take a single number from the CPU, so blame one only if nothing else is.
+        behind = [o for o in failure.operands if o.device == "cpu"]
+        behind.sort(key=lambda operand: not operand.dimensions)
         if len(devices) > 1 and behind:
             cause, reason, fix = _why_behind(behind[0], failure)
             message = (

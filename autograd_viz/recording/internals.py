@@ -22,6 +22,17 @@ def leave_mode_stack(mode: object) -> bool:
     )
 
 
+def remove_mode(mode: object) -> None:
+    """Also from under modes that began later and are still running."""
+    modes = torch.overrides._get_current_function_mode_stack()
+    if mode in modes:
+        above = modes[modes.index(mode) + 1 :]
+        for _ in (mode, *above):
+            torch.overrides._pop_mode()
+        for other in above:
+            torch.overrides._push_mode(other)
+
+
 def inside_transform() -> bool:
     """Under `vmap` and `func.grad`, tensors are wrappers with no storage of their own."""
     return torch._C._functorch.peek_interpreter_stack() is not None

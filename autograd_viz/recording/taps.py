@@ -16,7 +16,7 @@ from torch.optim import optimizer as optimizers
 from ..observe import marks
 from . import source
 from .facts import NonLeaf, OldIdiom
-from .internals import compiling, unobserved
+from .internals import compiling, remove_mode, unobserved
 from .model import Attribute
 from .optimizers import Optimizers
 from .patches import Listener, listen
@@ -62,7 +62,7 @@ class Taps:
     def _fall_silent(self) -> None:
         self._thread = None
         self.recorder.paused = True  # another thread's stack of modes is out of our reach
-        _remove_mode(self.recorder)
+        remove_mode(self.recorder)
 
     def _listening(self) -> bool:
         return not compiling() and threading.get_ident() == self._thread
@@ -173,17 +173,6 @@ class Taps:
 def _as_they_are_now(hooks: Any) -> list[Any]:
     """A step that loops over the hooks fails if another thread's recording starts or ends."""
     return list(hooks())
-
-
-def _remove_mode(mode: object) -> None:
-    """Also from under modes that began later and are still running."""
-    modes = torch.overrides._get_current_function_mode_stack()
-    if mode in modes:
-        above = modes[modes.index(mode) + 1 :]
-        for _ in (mode, *above):
-            torch.overrides._pop_mode()
-        for other in above:
-            torch.overrides._push_mode(other)
 
 
 @lru_cache(maxsize=256)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from ..observe.internals import storage_identity_of, unobserved
-from ..recording.internals import compiling, leave_mode_stack
+from ..recording.internals import compiling
 from ..recording.recorder import Recorder
 from ..recording.taps import Taps
 from ..recording.values import tensors_in
@@ -32,9 +32,7 @@ class Watcher(Recorder):
 
     def stop(self) -> None:
         """Let the rest of the cell run at full speed."""
-        # Not from under another mode: a recording in the cell has put its taps on top of ours.
-        if leave_mode_stack(self):
-            self._listening.close()
+        self._listening.close()
 
     def close(self) -> None:
         self.__exit__()

@@ -337,7 +337,7 @@ def test_a_view_that_turns_signs_says_so():
     z = torch.tensor([1 + 2j])
     text = str(av.memory(z, z.conj(), z.conj().imag))
     assert "reads the conjugate of each cell" in text and "reads the negative of each cell" in text
-    assert "The signs in z.conj() and z.conj().imag differ from those of the stored cells." in text
+    assert text.endswith("z.conj().imag reads the negative of each cell.")
 
 
 @pytest.mark.parametrize("dtype", [torch.quint4x2, torch.quint2x4])

@@ -11,6 +11,8 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader, TensorDataset
 
+import autograd_viz as av
+
 
 def assert_same(on_device, on_cpu):
     # Loose enough for CUDA, whose convolutions round to TF32.
@@ -197,3 +199,11 @@ def test_autocast_for_the_cpu_leaves_the_device_alone(device):
     x = torch.ones(2, 2, device=device)
     with torch.autocast("cpu"):
         assert (x @ x).dtype == torch.float32
+
+
+def test_a_recording_blames_a_cpu_number_that_is_refused(device):
+    with av.record() as run, pytest.raises(RuntimeError, match="same device"):
+        floor = torch.tensor(0.0)
+        torch.ones(3, device=device).clamp(min=floor)
+    (finding,) = run.findings
+    assert finding.kind == "device_mismatch" and "`floor` is on the CPU" in finding.message
