@@ -1,11 +1,9 @@
 """`autograd-viz migrate [--json] [--write] PATH...`"""
 
 import argparse
-import io
-import sys
+import os
 from pathlib import Path
 
-from ..findings import Finding
 from .output import FAILED, as_json, exit_status, fail
 
 
@@ -22,32 +20,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ..migration.files import Project, find_files
-    from ..migration.report import Remark, summarise
+    from ..migration.files import migrate_file
+    from ..migration.report import Remark, left_to_do, reasons_for_rewrites, summarise
     from ..migration.text import CannotMigrate
 
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # comments may be in any language
-    paths: dict[Path, Path] = {}
-    failures = changed = 0
-    for given in arguments.paths:
-        try:
-            found = list(find_files(given))
-        except OSError as error:
-            found, problem = [], f"{error.filename}: {error.strerror}"
-        else:
-            problem = f"{given}: no .py or .ipynb files in this folder"
-        if not found:
-            fail(problem)
-            failures += 1
-        for path in found:
-            paths.setdefault(path.resolve(), path)
-
-    project = Project(list(paths.values()))
+    paths, failures = _files(arguments.paths)
     remarks: list[Remark] = []
-    for path in paths.values():
+    changes: list[str] = []
+    for path in paths:
         try:
-            file = project.migrate(path)
+            file = migrate_file(path)
             if arguments.write and file.after != file.before:
                 file.write()
         except (CannotMigrate, OSError) as error:
@@ -55,26 +37,38 @@ def run(arguments: argparse.Namespace) -> int:
             fail(f"{cause}. Left untouched.")
             failures += 1
             continue
-        changed += file.after != file.before
+        if file.after != file.before:
+            changes.append("".join(part.diff() for part in file.parts))
         for part in file.parts:
             # Line numbers always count in the file as it now lies on disk.
-            current = part.renumbered() if arguments.write else part.remarks
-            remarks += current
-            if not arguments.json:
-                print(part.diff(), end="")
-                for remark in current:
-                    print(_one_line(remark.finding) if remark.rewritten else remark.finding)
+            remarks += part.renumbered() if arguments.write else part.remarks
 
-    findings = [remark.settled() if arguments.write else remark.finding for remark in remarks]
+    findings = [remark.settled() if arguments.write else remark.located() for remark in remarks]
     if arguments.json:
         print(as_json(findings))
     elif remarks or not failures:
+        print(left_to_do(remarks), *changes, reasons_for_rewrites(remarks), sep="", end="")
         print(summarise(remarks))
-        if changed:
-            files = f"{changed} file{'s' * (changed != 1)}"
+        if changes:
+            files = f"{len(changes)} file{'s' * (len(changes) != 1)}"
             print(f"Changed {files}." if arguments.write else f"Add --write to change {files}.")
     return FAILED if failures else exit_status(findings)
 
 
-def _one_line(finding: Finding) -> str:
-    return f"{finding.file}:{finding.line}: rewrite: {finding.message} [{finding.kind}]"
+def _files(given: list[Path]) -> tuple[list[Path], int]:
+    """Each file once, and the number of places that could not be searched."""
+    from ..migration.files import find_files
+
+    paths: dict[str, Path] = {}
+    problems: list[str] = []
+    for place in given:
+        errors: list[OSError] = []
+        found = list(find_files(place, errors.append))
+        problems += [f"{error.filename}: {error.strerror}" for error in errors]
+        if not found and not errors:
+            problems.append(f"{place}: no .py or .ipynb files in this folder")
+        for path in found:
+            paths.setdefault(os.path.realpath(path), path)
+    for problem in problems:
+        fail(problem)
+    return list(paths.values()), len(problems)

@@ -5,16 +5,17 @@ import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import libcst as cst
 
 from ..findings import Finding
 from . import clock
 from .analysis.program import Program
-from .analysis.syntax import Node
+from .analysis.syntax import Node, literal
+from .cells import Cell, read_cell
 from .report import Migration, Remark
-from .rules import RULES, Hit
+from .rules import NOT_CAUGHT, RULES, Hit, Rule
 from .text import (
     MAX_NESTING,
     CannotMigrate,
@@ -25,21 +26,9 @@ from .text import (
     syntax_error,
     time_limit,
 )
-from .tidy import tidy, used_imports
+from .tidy import tidy
 
-# A file with none of these words is not worth the time that libcst takes.
-_WORTH_A_LOOK = re.compile(
-    r"torch|Variable|volatile|async|\.data\b|\.backward\b|\.cuda\b|\b(nn|F|init)\.|import \*"
-    r"|xrange|raw_input|cPickle|scipy\.misc|time\.clock|np\.(float|int|object)\b"
-)
-
-
-@dataclass(frozen=True)
-class Neighbours:
-    """What the other files of a project tell about this one."""
-
-    starred: Mapping[str, str] = field(default_factory=dict)  # names from its `import *`
-    exported: str = ""  # the names that others import from it, one a line; "*" for all
+_BUILTINS_IN_EDITS = re.compile(r"(?<![\w.])(bool|isinstance|next)\(")
 
 
 def migrate(source: str) -> Migration:
@@ -56,31 +45,36 @@ def migrate(source: str) -> Migration:
             f"migrate() takes source code as a str, not {type(source).__name__}. "
             "For files, use the command `autograd-viz migrate PATH`."
         )
-    return migrate_text(source, "<source>", Neighbours(), magics=True)
+    return migrate_text(source, "<source>", {}, as_cell=True)
 
 
-def migrate_text(source: str, file: str, neighbours: Neighbours, magics: bool = False) -> Migration:
+def migrate_text(
+    source: str, file: str, starred: Mapping[str, str], as_cell: bool = False
+) -> Migration:
+    """`starred` has the imports that the file gets through `from helper import *`."""
     masks, code = Masks(), source.removeprefix("\ufeff")
     with time_limit(file):
-        result = rewrite(masks.parseable(code, file, magics), file, masks, neighbours)
+        cell = read_cell(code, file, masks) if as_cell else Cell(masks.parseable(code, file))
+        result = rewrite(cell.python, file, masks, starred)
     mark = source[: len(source) - len(code)]
-    return replace(result, original=source, source=mark + result.source)
+    rewritten = cell.with_margins(result.source, result.origins)
+    return replace(result, original=source, source=mark + rewritten)
 
 
-def rewrite(text: str, file: str, masks: Masks, neighbours: Neighbours) -> Migration:
+def rewrite(text: str, file: str, masks: Masks, starred: Mapping[str, str]) -> Migration:
     """Migrate text that `masks` has made parseable."""
     original = masks.restore(text)
     origins = list(range(1, len(split_lines(text)) + 1))
-    if not _WORTH_A_LOOK.search(original):
+    if not text.strip():
         return Migration(file, original, original, (), tuple(origins))
+    hidden = set(re.findall(r"\w+", " ".join(masks.hidden.values())))
     # libcst trips over a last line that has no ending.
     ending = "" if text.endswith(("\n", "\r")) else (re.findall(r"\r\n?|\n", text) or ["\n"])[0]
     text += ending
     remarks: dict[tuple[int, str, str], Remark] = {}
     with _room_for_trees(file):
-        code = first = Program(text, neighbours.starred)
+        code = first = Program(text, starred, hidden)
         untouched = split_lines(text)
-        keep = "\n".join([neighbours.exported, *masks.hidden.values()])
         while True:
             edits = _run_rules(code, origins, file, remarks, first_pass=code is first)
             if not edits and code is not first:
@@ -89,7 +83,7 @@ def rewrite(text: str, file: str, masks: Masks, neighbours: Neighbours) -> Migra
                     for number, line in enumerate(code.lines, 1)
                     if line.strip() != untouched[origins[number - 1] - 1].strip()
                 }
-                edits = _first_of_each_block(tidy(code, touched, used_imports(first), keep), code)
+                edits = _first_of_each_block(tidy(code, touched), code)
             if not edits:
                 break
             text, moved = apply(code.text, edits)
@@ -97,7 +91,13 @@ def rewrite(text: str, file: str, masks: Masks, neighbours: Neighbours) -> Migra
             if error := syntax_error(text, file):
                 line = origins[min(error.lineno or 1, len(origins)) - 1]
                 raise CannotMigrate(f"{file}, line {line}: the rewritten line would not parse")
-            code = Program(text, neighbours.starred, first.era)
+            code = Program(text, starred, hidden, first.era)
+        for line in _unused_imports(code, hidden) if code is not first else ():
+            message = "This file no longer uses `Variable`."
+            fix = "Delete the import, unless another file takes it from this one."
+            number = origins[line - 1]
+            finding = Finding("import", "note", file, number, (), message, fix, Hit.lesson)
+            remarks[number, "import", ""] = Remark(finding, False)
     for number, masked in enumerate(untouched, 1):
         magic = masks.hidden.get(masked.strip(), "")
         if magic.startswith("%") and re.search(r"Variable\(|\.data\[0\]", magic):
@@ -113,6 +113,17 @@ def rewrite(text: str, file: str, masks: Masks, neighbours: Neighbours) -> Migra
     return Migration(
         file, original, masks.restore(text.removesuffix(ending)), ordered, tuple(origins)
     )
+
+
+def _unused_imports(code: Program, hidden: set[str]) -> list[int]:
+    """Their lines. They stay, because a file that is not in sight may import them from here."""
+    strings = {literal(node) for node in code.nodes if isinstance(node, cst.SimpleString)}
+    return [
+        code.line(binding.source)
+        for binding in code.names.bindings
+        if binding.imported == "torch.autograd.Variable" and binding.source
+        if not code.usage.uses[binding] and binding.name not in hidden | strings
+    ]
 
 
 def _first_of_each_block(edits: list[Edit], code: Program) -> list[Edit]:
@@ -135,7 +146,7 @@ def _run_rules(
     misread = _misread_lines(code)
     for node in code.nodes:
         clock.tick()
-        for hit in filter(None, (check(node, code) for check in RULES.get(type(node), ()))):
+        for hit in filter(None, (_judge(check, node, code) for check in RULES.get(type(node), ()))):
             edits = hit.edits if _are_safe(hit.edits, node, code, misread) else ()
             # Each character takes an odd number, and each gap beside it an even one.
             spots = {
@@ -166,6 +177,17 @@ def _run_rules(
     return accepted
 
 
+def _judge(check: Rule, node: Node, code: Program) -> Hit | None:
+    """A finding may rest on what this file shows. Its edits must hold for other files too."""
+    hit = check(node, code)
+    if not hit or not hit.edits:
+        return hit
+    if hit.severity == "warning" and hit.kind not in NOT_CAUGHT and code.is_caught(node):
+        return replace(hit, severity="note", edits=())  # the program runs today, by its handler
+    proven = check(node, code.proven)
+    return replace(hit, edits=proven.edits if proven else ())
+
+
 def _misread_lines(code: Program) -> list[range]:
     """libcst drops a few odd spaces, and then reports wrong columns for the rest of that line."""
     echoed = split_lines(code.module.code)
@@ -179,6 +201,9 @@ def _are_safe(edits: Sequence[Edit], node: Node, code: Program, misread: list[ra
     # In an f-string, new quotes may end it, and `{x=}` prints the code itself.
     field = code.enclosing(node, cst.FormattedStringExpression)
     if field and (field.equal or any(re.search("[\"']", edit.text) for edit in edits)):
+        return False
+    needed = {name for edit in edits for name in _BUILTINS_IN_EDITS.findall(edit.text)}
+    if needed and any(binding.name in needed for binding in code.names.bindings):
         return False
     loses_comment = any(code.text.count("#", e.start, e.end) > e.text.count("#") for e in edits)
     return not loses_comment and not any(e.start in line for e in edits for line in misread)

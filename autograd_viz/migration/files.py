@@ -8,21 +8,18 @@ import shutil
 import tempfile
 import tokenize
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from .engine import Neighbours, migrate_text
+from .engine import migrate_text
 from .notebooks import migrate_notebook
 from .report import Migration
 from .text import MAX_CHARACTERS, CannotMigrate, split_lines
 
 MAX_NOTEBOOK_BYTES = 100_000_000
 _SKIPPED_FOLDERS = ("__pycache__", "site-packages", "node_modules")
-_FROM_IMPORT = re.compile(
-    rb"^\s*from\s+[\w.]*?(\w+)\s+import\s+(\([^)]*\)|[^\r\n#]*)", re.MULTILINE
-)
 
 
 @dataclass(frozen=True)
@@ -35,6 +32,9 @@ class MigratedFile:
     def write(self) -> None:
         """Replace the file in one step, so that a crash leaves the old or the new one whole."""
         target = self.path.resolve()  # a link stays a link
+        # Replacing needs only the folder's permission, and root has every permission.
+        if not (os.access(target, os.W_OK) and target.stat().st_mode & 0o222):
+            raise CannotMigrate(f"{self.path}: the file is read-only")
         descriptor, temporary = tempfile.mkstemp(dir=target.parent, prefix=".migrate-")
         try:
             with os.fdopen(descriptor, "wb") as stream:
@@ -51,53 +51,34 @@ class MigratedFile:
             Path(temporary).unlink(missing_ok=True)
 
 
-def find_files(path: Path) -> Iterator[Path]:
+def find_files(path: Path, on_error: Callable[[OSError], None]) -> Iterator[Path]:
     """A file as given; in a folder, the scripts and notebooks, but no hidden or installed ones."""
-    if not path.is_dir():
+    if not os.path.isdir(path):
         yield path
         return
-    for child in sorted(path.iterdir()):
-        if child.name.startswith(".") or child.is_symlink():
+    for folder, folders, files in os.walk(path, onerror=on_error):
+        if Path(folder) != path and ("pyvenv.cfg" in files or "conda-meta" in folders):
+            folders.clear()
             continue
-        if child.is_dir():
-            installed = (child / "pyvenv.cfg").exists() or (child / "conda-meta").exists()
-            if not installed and child.name not in _SKIPPED_FOLDERS:
-                yield from find_files(child)
-        elif child.suffix.lower() in (".py", ".ipynb"):
-            yield child
+        folders[:] = sorted(f for f in folders if f[0] != "." and f not in _SKIPPED_FOLDERS)
+        for child in (Path(folder, name) for name in sorted(files) if name[0] != "."):
+            if child.suffix.lower() in (".py", ".ipynb") and not os.path.islink(child):
+                yield child
 
 
-class Project:
-    """The files of one run. One may get `Variable` from another, through `import *`."""
-
-    def __init__(self, paths: Sequence[Path]) -> None:
-        self._wanted: dict[str, set[str]] = {}
-        folders = {path.parent for path in paths}
-        for path in {*paths, *(other for folder in folders for other in folder.glob("*.py"))}:
-            with suppress(OSError, CannotMigrate):
-                data = _read(path)
-                if path.suffix == ".ipynb":
-                    data = re.sub(rb'\\n|"', b"\n", data)
-                for module, names in _FROM_IMPORT.findall(data):
-                    wanted = self._wanted.setdefault(module.decode(), set())
-                    wanted.update(re.findall(r"\w+|\*", names.decode("latin-1")))
-                for module in re.findall(rb"\b(\w+)\.Variable\b", data):
-                    self._wanted.setdefault(module.decode(), set()).add("Variable")
-
-    def migrate(self, path: Path) -> MigratedFile:
-        before = _read(path)
-        is_notebook = path.suffix.lower() == ".ipynb"
-        text, encoding = _decode(before, path, is_notebook)
-        exported = {"*"} if path.stem == "__init__" else self._wanted.get(path.stem, set())
-        neighbours = Neighbours(_starred(text, path.parent, {path}), "\n".join(exported))
-        if is_notebook:
-            result, cells = migrate_notebook(text, str(path), neighbours)
-            parts = list(cells.values())
-        else:
-            parts = [migrate_text(text, str(path), neighbours)]
-            result = parts[0].source
-        after = before if result == text else _encode(result, encoding, text, before)
-        return MigratedFile(path, before, after, parts)
+def migrate_file(path: Path) -> MigratedFile:
+    before = _read(path)
+    is_notebook = path.suffix.lower() == ".ipynb"
+    text, encoding = _decode(before, path, is_notebook)
+    starred = _starred(text, path.parent, {path})
+    if is_notebook:
+        result, cells = migrate_notebook(text, str(path), starred)
+        parts = list(cells.values())
+    else:
+        parts = [migrate_text(text, str(path), starred)]
+        result = parts[0].source
+    after = before if result == text else _encode(result, encoding, text, before)
+    return MigratedFile(path, before, after, parts)
 
 
 def _read(path: Path) -> bytes:

@@ -2,11 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import accumulate
 
-from .engine import Neighbours, rewrite
+from .cells import is_python, read_cell
+from .engine import rewrite
 from .report import Migration, Remark
 from .text import (
     CELL_BREAK,
@@ -19,12 +20,11 @@ from .text import (
     time_limit,
 )
 
-_PYTHON_BODY = re.compile(r"%%(time|timeit|capture|prun|trace|explain)\b")
 _PUNCTUATION = re.compile(r"[\s,:]*")
 
 
 def migrate_notebook(
-    text: str, file: str, neighbours: Neighbours
+    text: str, file: str, starred: Mapping[str, str]
 ) -> tuple[str, dict[int, Migration]]:
     """The notebook's new text, and the migration of each code cell by its number."""
     cells = _code_cells(text, file)
@@ -32,10 +32,9 @@ def migrate_notebook(
         raise CannotMigrate(f"{file}: more than {MAX_CHARACTERS:,} characters of code")
     masks, separator = Masks(), f"{CELL_BREAK}\n"
     with time_limit(file):
-        codes = [
-            masks.parseable(code, f"{file}, cell {n}", True) + "\n" for n, code in cells.items()
-        ]
-        whole = rewrite(separator.join(codes), file, masks, neighbours)
+        read = {n: read_cell(code, f"{file}, cell {n}", masks) for n, code in cells.items()}
+        codes = [cell.python + "\n" for cell in read.values()]
+        whole = rewrite(separator.join(codes), file, masks, starred)
     sources = whole.source.split(separator)
     sizes = [len(split_lines(code)) for code in codes]
     starts = [0, *accumulate(size + 1 for size in sizes)]
@@ -46,8 +45,9 @@ def migrate_notebook(
         inside = range(start + 1, start + size + 1)
         remarks = [_in_cell(r, inside, number) for r in whole.remarks if r.finding.line in inside]
         origins = tuple(line - start for line in whole.origins if line in inside)
+        rewritten = read[number].with_margins(source.removesuffix("\n"), origins)
         results[number] = Migration(
-            f"{file}, cell {number}", original, source.removesuffix("\n"), tuple(remarks), origins
+            f"{file}, cell {number}", original, rewritten, tuple(remarks), origins
         )
     edits = [
         Edit(start, end, _as_json(results[number].source, text[start:end]))
@@ -72,19 +72,14 @@ def _code_cells(text: str, file: str) -> dict[int, str]:
         raise CannotMigrate(f"{file}: not a notebook: its JSON is broken ({error})") from None
     except (KeyError, TypeError, AttributeError, RecursionError):
         raise CannotMigrate(f"{file}: not a notebook: no list of cells with sources") from None
-    return {
-        number: code
-        for number, code in cells.items()
-        if not code.lstrip().startswith("%%") or _PYTHON_BODY.match(code.lstrip())
-    }
+    return {number: code for number, code in cells.items() if is_python(code)}
 
 
 def _in_cell(remark: Remark, lines: range, number: int) -> Remark:
     old, offset = remark.finding, lines.start - 1
     related = tuple(line - offset for line in old.related if line in lines)
-    message = f"Cell {number}: {old.message}"
     return replace(
-        remark, finding=replace(old, line=old.line - offset, related=related, message=message)
+        remark, finding=replace(old, line=old.line - offset, related=related), cell=number
     )
 
 

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher, unified_diff
 from html import escape
@@ -13,6 +13,8 @@ from ..findings import Finding
 from .text import split_lines
 
 _CONTEXT = 2
+# Notes of these kinds are about lines that most often need no change, so they come last.
+_OPTIONAL = ("data-write", "device", "import", "softmax-dim", "tensor-as-number", "variable")
 
 
 @dataclass(frozen=True)
@@ -21,12 +23,19 @@ class Remark:
 
     finding: Finding
     rewritten: bool
+    cell: int | None = None
+
+    def located(self) -> Finding:
+        """The finding, with a notebook's cell named in its message."""
+        if self.cell is None:
+            return self.finding
+        return replace(self.finding, message=f"Cell {self.cell}: {self.finding.message}")
 
     def settled(self) -> Finding:
         """The finding as it stands once the rewrite is applied."""
         if not self.rewritten:
-            return self.finding
-        return replace(self.finding, severity="note", fix=f"Rewritten. {self.finding.fix}")
+            return self.located()
+        return replace(self.located(), severity="note", fix=f"Rewritten. {self.finding.fix}")
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,18 +77,28 @@ class Migration(Display):
         return summarise(list(self.remarks))
 
     def __str__(self) -> str:
-        left = [str(remark.finding) for remark in self.remarks if not remark.rewritten]
-        return self.diff() + "\n".join([*left, self.summary()])
+        return f"{left_to_do(self.remarks)}{self.diff()}{self.summary()}"
 
     def _repr_html_(self) -> str:
-        table = f'<div style="font-size:12px;margin-bottom:6px">{"".join(self._rows())}</div>'
-        return card(f"{table}<b>{escape(self.summary())}</b>")
+        tables = (
+            f'<div style="font-size:12px;margin-bottom:10px">{rows}</div>'
+            for rows in ("".join(self._rows_left()), "".join(self._rows_changed()))
+            if rows
+        )
+        return card(f"{''.join(tables)}<b>{escape(self.summary())}</b>")
 
-    def _rows(self) -> Iterator[str]:
+    def _rows_left(self) -> Iterator[str]:
+        lines = split_lines(self.original)
+        for group in _folded(remark for remark in self.remarks if not remark.rewritten):
+            number = group[0].finding.line
+            yield _code_row(str(number), " ", escape(lines[number - 1].strip()), Tone(MUTED, PAPER))
+            yield _remark_row(group)
+
+    def _rows_changed(self) -> Iterator[str]:
         old, new = split_lines(self.original), split_lines(self.source)
-        notes: dict[int, list[Remark]] = {}
-        for remark in self.remarks:
-            notes.setdefault(remark.finding.line, []).append(remark)
+        notes: dict[int, list[list[Remark]]] = {}
+        for group in _folded(remark for remark in self.remarks if remark.rewritten):
+            notes.setdefault(group[0].finding.line, []).append(group)
         grown: dict[int, list[str]] = {}
         for origin, line in zip(self.origins, new, strict=False):
             grown.setdefault(origin, []).append(line)
@@ -98,6 +117,58 @@ class Migration(Display):
                 yield _code_row(str(number), "-", _marked(line, "".join(results)), STOPPED)
                 yield from (_code_row("", "+", _marked(text, line), GOOD) for text in results)
             yield from map(_remark_row, notes.get(number, ()))
+
+
+def _folded(remarks: Iterable[Remark]) -> list[list[Remark]]:
+    """The most urgent first. Remarks that differ only in the code that they quote form a group."""
+    groups: dict[object, list[Remark]] = {}
+    for remark in remarks:
+        finding = remark.finding
+        wording = re.sub("`[^`]*`", "", finding.message)
+        is_warning = finding.severity == "warning" and not remark.rewritten
+        key = remark if is_warning else (finding.kind, wording, finding.fix)
+        groups.setdefault(key, []).append(remark)
+
+    def urgency(group: list[Remark]) -> tuple[bool, bool]:
+        return group[0].finding.severity != "warning", group[0].finding.kind in _OPTIONAL
+
+    return sorted(groups.values(), key=urgency)
+
+
+def _other_places(group: list[Remark]) -> str:
+    first, *others = dict.fromkeys(
+        (each.finding.file, each.cell, each.finding.line) for each in group
+    )
+    lines: dict[tuple[str, int | None], list[str]] = {}
+    for file, cell, line in others:
+        lines.setdefault((file, cell), []).append(str(line))
+    sentences = []
+    for (file, cell), numbers in lines.items():
+        place = file if cell is None else f"{file}, cell {cell}"
+        if (file, cell) == first[:2]:
+            forms = "Also on line {lines}.", "Also on lines {lines}."
+        else:
+            forms = "Also in {place}, line {lines}.", "Also in {place}, lines {lines}."
+        sentences.append(forms[len(numbers) > 1].format(place=place, lines=", ".join(numbers)))
+    return "\n".join(sentences)
+
+
+def left_to_do(remarks: Sequence[Remark]) -> str:
+    return "".join(
+        "\n  ".join([str(group[0].located()), *_other_places(group).splitlines()]) + "\n"
+        for group in _folded(remark for remark in remarks if not remark.rewritten)
+    )
+
+
+def reasons_for_rewrites(remarks: Sequence[Remark]) -> str:
+    """Each reason once. The diff shows all the places."""
+    lines = []
+    for group in _folded(remark for remark in remarks if remark.rewritten):
+        first = group[0].located()
+        lines.append(f"{first.file}:{first.line}: rewrite: {first.message} [{first.kind}]\n")
+        if len(group) > 1:
+            lines.append(f"  This is the reason for {len(group)} rewrites.\n")
+    return "".join(lines)
 
 
 def summarise(remarks: list[Remark]) -> str:
@@ -128,11 +199,12 @@ def _code_row(number: str, sign: str, html: str, tone: Tone) -> str:
     )
 
 
-def _remark_row(remark: Remark) -> str:
-    finding = remark.finding
+def _remark_row(group: list[Remark]) -> str:
+    remark, finding = group[0], group[0].finding
     label = "rewritten" if remark.rewritten else finding.severity
     tone = {"rewritten": GOOD, "warning": HAZARD, "note": STOPPED}[label]
     text = finding.message if remark.rewritten else f"{finding.message} {finding.fix}"
+    text = f"{text} {_other_places(group)}".rstrip()
     html = re.sub(r"`([^`]+)`", rf'<span style="font-family:{MONO}">\1</span>', escape(text))
     return (
         f'<div style="margin:2px 0 4px 48px;padding:1px 8px;border-left:3px solid {tone.line}">'

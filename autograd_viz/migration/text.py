@@ -31,7 +31,6 @@ _PYTHON_2 = {
     r"(\blambda\s*|^\s*def \w+\((?:[^()]*,)?\s*)\([\w\s,]*\)": r"\1 _",
 }
 _UNFINISHED = re.compile(r"never closed|indented block|'except' or|triple-quoted|unexpected EOF")
-_MAGIC = re.compile(r"(\s*)((?:[\w., ]+=\s*)?[%!].*|\?.*|[\w.]+\?\??|(?:pip|conda|ls|cd|cat) .*)")
 
 
 class CannotMigrate(ValueError):
@@ -99,28 +98,32 @@ class Masks:
         return name
 
     def restore(self, text: str) -> str:
-        return re.sub(rf"{HIDDEN}(async|\d+)_", lambda found: self.hidden[found[0]], text)
+        """A stand-in that must not count as a statement is written as a comment."""
+        return re.sub(rf"#?({HIDDEN}(async|\d+)_)", lambda found: self.hidden[found[1]], text)
 
-    def parseable(self, text: str, where: str, magics: bool) -> str:
-        """The text with stand-ins, line for line. `where` starts any error message."""
-        if len(text) > MAX_CHARACTERS:
-            raise CannotMigrate(f"{where}: more than {MAX_CHARACTERS:,} characters of code")
-        if "\0" in text:
-            raise CannotMigrate(f"{where}: not Python source (it has null bytes; is it UTF-16?)")
-        if HIDDEN in text:
-            raise CannotMigrate(f"{where}: names that start with {HIDDEN} are reserved")
+    def parseable(self, text: str, where: str) -> str:
+        """The text with `async` hidden, line for line. `where` starts any error message."""
+        check_limits(text, where)
+        return self.without_async(text, where)
+
+    def without_async(self, text: str, where: str) -> str:
         lines = split_lines(text)
         while error := syntax_error(text, where):
             row = min(error.lineno or 1, len(lines)) - 1
-            code = lines[row].rstrip("\r\n")
-            if magics and (magic := _MAGIC.fullmatch(code)):
-                lines[row] = magic[1] + self.stand_in(magic[2]) + lines[row][len(code) :]
-            elif "async" in text and (hidden := _hide_async(lines)) != lines:
-                lines = hidden
-            else:
+            if "async" not in text or (hidden := _hide_async(lines)) == lines:
                 raise BadLine(where, row + 1, _cause(error, lines, row, where))
+            lines = hidden
             text = "".join(lines)
         return text
+
+
+def check_limits(text: str, where: str) -> None:
+    if len(text) > MAX_CHARACTERS:
+        raise CannotMigrate(f"{where}: more than {MAX_CHARACTERS:,} characters of code")
+    if "\0" in text:
+        raise CannotMigrate(f"{where}: not Python source (it has null bytes; is it UTF-16?)")
+    if HIDDEN in text:
+        raise CannotMigrate(f"{where}: names that start with {HIDDEN} are reserved")
 
 
 def syntax_error(text: str, where: str) -> SyntaxError | None:

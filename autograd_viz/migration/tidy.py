@@ -1,38 +1,21 @@
-"""What rewrites leave behind: `x = x`, unused imports, and a missing `import torch`."""
+"""What rewrites leave behind: `x = x`, and a missing `import torch`."""
 
-import re
 from collections.abc import Collection
 
 import libcst as cst
 
-from .analysis.names import Binding
 from .analysis.program import Program
-from .analysis.syntax import Node, dotted, literal
+from .analysis.syntax import Node, dotted
 from .rules.table import remove_item
 from .text import Edit
 
 
-def used_imports(code: Program) -> set[str]:
-    return {b.name for b in code.names.bindings if b.imported and code.usage.uses[b]}
-
-
-def tidy(code: Program, touched: Collection[int], was_used: set[str], keep: str) -> list[Edit]:
-    """`touched` are the rewritten lines. An import stays if the text `keep` has its name."""
+def tidy(code: Program, touched: Collection[int]) -> list[Edit]:
+    """`touched` are the rewritten lines."""
     edits = _import_torch(code, touched)
     for node in code.nodes:
         if isinstance(node, cst.Assign) and code.line(node) in touched and _is_idle(node, code):
             edits += _remove_statement(node, code)
-    statements = set()
-    for binding in code.names.bindings:
-        if _fell_unused(binding, code, was_used, keep) and binding.source:
-            statement = code.parent[binding.source]
-            if statement not in statements:  # one name at a time, so that edits never overlap
-                statements.add(statement)
-                names = statement.names  # type: ignore[attr-defined]
-                if len(names) == 1:
-                    edits += _remove_statement(statement, code)
-                elif "#" not in code.text[slice(*remove_item(code, names, binding.source)[:2])]:
-                    edits.append(remove_item(code, names, binding.source))
     return edits
 
 
@@ -49,23 +32,14 @@ def _is_idle(node: cst.Assign, code: Program) -> bool:
     return len(node.targets) == 1 and left == right and all(left) and not in_class
 
 
-def _fell_unused(binding: Binding, code: Program, was_used: set[str], keep: str) -> bool:
-    if not binding.imported.startswith("torch.") or code.usage.uses[binding]:
-        return False
-    if binding.name not in was_used and binding.imported != "torch.autograd.Variable":
-        return False
-    exported = any(
-        isinstance(n, cst.SimpleString) and literal(n) == binding.name for n in code.nodes
-    )
-    return not exported and not re.search(rf"\b{binding.name}\b|^\*$", keep, re.MULTILINE)
-
-
 def _remove_statement(statement: Node, code: Program) -> list[Edit]:
     line = code.parent[statement]
     start, end = code.start(statement), code.end(statement)
     if "#" in code.text[start:end]:
         return []
     siblings = line.body  # type: ignore[attr-defined]
+    if code.ends_a_cell(line) and _follows_an_expression(statement, code):  # it would be displayed
+        return [Edit(start, end, "pass")]
     if len(siblings) > 1:
         return [remove_item(code, siblings, statement)]
     block = code.parent[line]
@@ -78,6 +52,13 @@ def _remove_statement(statement: Node, code: Program) -> list[Edit]:
     if "#" in (rest := code.text[end:line_end]):
         return [Edit(start, end + rest.index("#"))]
     return [Edit(code.line_starts[code.line(statement) - 1], line_end)]
+
+
+def _follows_an_expression(statement: Node, code: Program) -> bool:
+    lines = [line for line in code.module.body if isinstance(line, cst.SimpleStatementLine)]
+    small: list[Node] = [each for line in lines for each in line.body]
+    position = small.index(statement)
+    return position > 0 and isinstance(small[position - 1], cst.Expr)
 
 
 def _import_torch(code: Program, touched: Collection[int]) -> list[Edit]:

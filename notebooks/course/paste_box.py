@@ -12,10 +12,11 @@ from .live import Live
 from .markup import Markup, fold, note, panel, stack
 
 OLD_SCRIPT = """\
+import torch
 import torch.nn.functional as F
 from torch.autograd import Variable
-
-def evaluate(model, test_loader):
+model = torch.nn.Linear(2, 3)
+def evaluate(test_loader):
     total = 0
     for x, y in test_loader:
         x, y = Variable(x, volatile=True), Variable(y)
@@ -88,7 +89,7 @@ def migrated(text: str) -> Display:
 
 def paste_box() -> Live:
     box = widgets.Textarea(
-        OLD_SCRIPT, rows=10, continuous_update=False, layout={"width": "700px", "max_width": "98%"}
+        OLD_SCRIPT, rows=11, continuous_update=False, layout={"width": "700px", "max_width": "98%"}
     )
     # A click takes the focus from the box, and that sends its text.
     button = widgets.Button(description="Migrate")

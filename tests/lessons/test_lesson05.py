@@ -98,8 +98,10 @@ def test_the_paste_box_shows_text_as_text(pasted):
 
 def test_the_new_script_of_the_example_runs_with_no_graph():
     shown = re.search(r"<pre.*?>(.*?)</pre>", paste_box.paste_box().picture._repr_html_(), re.S)
-    names, model, tracked = {}, nn.Linear(2, 3), []
+    names, tracked = {}, []
     exec(unescape(shown[1]), names)
-    model.register_forward_hook(lambda layer, inputs, out: tracked.append(out.requires_grad))
-    total = names["evaluate"](model, [(torch.ones(2, 2), torch.tensor([0, 2]))])
+    names["model"].register_forward_hook(
+        lambda layer, inputs, out: tracked.append(out.requires_grad)
+    )
+    total = names["evaluate"]([(torch.ones(2, 2), torch.tensor([0, 2]))])
     assert isinstance(total, float) and tracked == [False]

@@ -1,25 +1,29 @@
 """`autograd-viz migrate` on files as people save them, and the result as a notebook shows it."""
 
+import ast
 import json
 import os
+import re
 import sys
 
 import processes
 import pytest
+from IPython.core.inputtransformer2 import TransformerManager
 
 import autograd_viz as av
 from autograd_viz.cli import main
 
 OLD = """\
 import torch
-from torch.autograd import Variable
-def f(model, t):
-    x = Variable(t.cuda(async=True), volatile=True)  # COMMENT
+model = torch.nn.Linear(2, 2)
+def f(t):
+    x = torch.autograd.Variable(t.cuda(async=True), volatile=True)  # COMMENT
     return model(x).sum().data[0]
 """
 NEW = """\
 import torch
-def f(model, t):
+model = torch.nn.Linear(2, 2)
+def f(t):
     with torch.no_grad():
         x = t.cuda(non_blocking=True).detach()  # COMMENT
         return model(x).sum().item()
@@ -73,7 +77,7 @@ def test_without_write_it_prints_a_diff_and_runs_nothing(tmp_path, migrate):
 
 def test_lines_count_in_the_file_as_it_lies_on_disk(tmp_path, migrate):
     path = tmp_path / "old.py"
-    path.write_text("from torch.autograd import Variable\nx = Variable(t)\nx.volatile = True\n")
+    path.write_text("x = torch.ones(1)\nx = Variable(x)\nx.volatile = True\n")
     for flags in [(), ("--write",)]:
         status, out, _ = migrate("--json", *flags, "old.py")
         (warning,) = [finding for finding in json.loads(out) if finding["severity"] == "warning"]
@@ -131,6 +135,75 @@ def test_a_failed_write_leaves_the_old_file_whole(tmp_path, migrate, monkeypatch
     assert (os.listdir(), (tmp_path / "old.py").read_text()) == (["old.py"], OLD)
 
 
+def test_a_read_only_file_is_left_untouched(tmp_path, migrate):
+    path = tmp_path / "old.py"
+    path.write_text(OLD)
+    path.chmod(0o444)
+    status, _, err = migrate("--write", "old.py")
+    assert (status, path.read_text()) == (2, OLD) and "old.py: the file is read-only" in err
+
+
+def test_a_folder_that_cannot_be_read_does_not_stop_the_others(tmp_path, migrate, monkeypatch):
+    def scandir(path, real=os.scandir):  # root can read any folder, whatever its mode
+        if os.path.basename(path) == "locked":
+            raise PermissionError(13, "Permission denied", path)
+        return real(path)
+
+    for folder in ("locked", "open"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "old.py").write_text(OLD)
+    monkeypatch.setattr(os, "scandir", scandir)
+    status, _, err = migrate("--write", ".")
+    assert status == 2 and "locked: Permission denied" in err
+    assert (tmp_path / "open" / "old.py").read_text() == NEW
+
+
+@pytest.mark.skipif(os.name == "nt", reason="links need a privilege")
+def test_a_link_to_itself_is_named(tmp_path, migrate):
+    (tmp_path / "loop.py").symlink_to("loop.py")
+    status, _, err = migrate("loop.py")
+    assert status == 2 and "loop.py: Too many levels of symbolic links" in err
+
+
+REPEATS = """\
+a = Variable(t).cuda()
+b = first.data[0]
+c = Variable(t).cuda()
+d = second.data[0]
+e = third.data[0]
+torch.gesv(a, b)
+"""
+
+
+def test_what_needs_doing_comes_first_and_a_note_is_said_once(tmp_path, migrate):
+    (tmp_path / "a.py").write_text(REPEATS)
+    (tmp_path / "b.py").write_text("x.cuda()\ntorch.potri(u)\n")
+    out = migrate("a.py", "b.py")[1]
+    told = re.findall(r"^(\w\.py:\d: \w+|  Also .*|--- .*)", out, re.MULTILINE)
+    assert told == [
+        "a.py:6: warning",
+        "b.py:2: warning",
+        "a.py:2: note",
+        "  Also on lines 4, 5.",
+        "a.py:1: note",
+        "  Also on line 3.",
+        "  Also in b.py, line 1.",
+        "--- a.py",
+        "a.py:1: rewrite",
+    ]
+    findings = json.loads(migrate("--json", "a.py")[1])
+    assert [finding["line"] for finding in findings] == [1, 1, 2, 3, 3, 4, 5, 6]
+
+
+def test_the_result_folds_its_notes_as_text_and_as_a_page():
+    result = av.migrate(REPEATS)
+    for shown in (str(result), result._repr_html_()):
+        parts = ["is gone", "is a scalar", "Also on lines 4, 5.", "no CUDA GPU", "detach"]
+        assert sorted(parts, key=shown.index) == parts
+        assert shown.count("is a scalar") == shown.count("no CUDA GPU") == 1
+    assert len(result.findings) == 8
+
+
 def test_environments_and_hidden_folders_are_skipped(tmp_path, migrate):
     for folder in ("env", ".ipynb_checkpoints", "src"):
         (tmp_path / folder).mkdir()
@@ -173,12 +246,12 @@ def test_a_notebook_is_one_program_and_only_its_code_changes(layout, tmp_path, m
     before = [
         "%matplotlib inline\nimport torch\nfrom torch.autograd import Variable as V",
         "%%time\nfor t in ts:\n    !echo 表示\n    loss = f(V(t))\n    loss.backward()\n",
-        "print(loss.data[0])\nx.volatile = True",
+        "print(loss.sum().data[0])\nx.volatile = True",
     ]
     after = [
-        "%matplotlib inline\nimport torch",
+        before[0],
         before[1].replace("V(t)", "t.detach()"),
-        "print(loss.item())\nx.volatile = True",
+        "print(loss.sum().item())\nx.volatile = True",
     ]
     path = tmp_path / "old.ipynb"
     path.write_bytes(json.dumps(notebook(*before, *same), **layout).encode())
@@ -186,6 +259,31 @@ def test_a_notebook_is_one_program_and_only_its_code_changes(layout, tmp_path, m
     assert path.read_bytes() == json.dumps(notebook(*after, *same), **layout).encode()
     last = json.loads(out)[-1]
     assert (last["file"], last["line"], last["message"][:7]) == ("old.ipynb", 2, "Cell 4:")
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "!echo one \\\n    Variable(t)\nx = OLD",
+        "\n    a = 1\n\n    x = OLD\n",
+        "    for a in b:\r\n        !echo \\\r\n        two\r\n        x = OLD",
+        ">>> for a in b:\n...     x = OLD",
+        "In [1]: x = OLD",
+        "a.b, c = %time f(1,\\\n  2)\nx = OLD",
+        "%%time\n  a = 1\n  x = OLD",
+        "?torch.ones\n/print 1\ntorch.*ones*?\nx = OLD",
+        "s = '''\n!not a command\n'''\n!echo it's (open\nx = OLD",
+        "x = OLD\nawait f(x)",
+    ],
+)
+def test_any_cell_that_ipython_reads_is_migrated_in_place(cell, tmp_path, migrate):
+    before, after = (cell.replace("OLD", code) for code in ("Variable(t)", "t.detach()"))
+    ast.parse(TransformerManager().transform_cell(before))
+    path = tmp_path / "old.ipynb"
+    path.write_text(json.dumps(notebook("pip install torch", before)))
+    assert migrate("--write", "old.ipynb")[0] == 0
+    assert json.loads(path.read_text()) == notebook("pip install torch", after)
+    assert av.migrate(before).source == after
 
 
 def test_an_import_stays_while_a_magic_uses_it():
@@ -200,7 +298,7 @@ def test_the_result_shows_the_users_text_as_text():
     html = result._repr_html_()
     assert "&lt;script&gt;" in html and "<script" not in html and "<img" not in html
     assert "+x = t.detach()  # <script>" in str(result)
-    assert str(result).endswith("1 rewrite. Left for you: 1 warning and 0 notes.")
+    assert str(result).endswith("1 rewrite. Left for you: 0 warnings and 1 note.")
 
 
 def test_bad_arguments_name_the_cause(tmp_path):

@@ -177,7 +177,7 @@ def test_real_python_2_is_called_so(code):
 
 
 def test_a_line_that_is_only_indented_is_drawn_as_changed():
-    result = av.migrate("x = Variable(t, volatile=True)\nout = model(x)\n")
-    assert isinstance(ast.parse(result.source).body[-1], ast.With)
+    result = av.migrate("def f(t):\n x = Variable(t, volatile=True)\n return x.exp().data\n")
+    assert isinstance(ast.parse(result.source).body[0].body[-1], ast.With)
     rows = re.sub("<[^>]+>", "", result._repr_html_().replace("</div>", "\n")).splitlines()
-    assert "  2 - out = model(x)" in rows and "    +     out = model(x)" in rows
+    assert "  3 -  return x.exp().data" in rows and "    +   return x.exp().data" in rows

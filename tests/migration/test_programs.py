@@ -18,12 +18,17 @@ def run(source):
     return names
 
 
-def migrated(name):
+def migrated(name, *by_hand):
+    """Each warning that is left comes with the change that its fix asks for."""
     result = av.migrate((PROGRAMS[0].parent / f"{name}.py.txt").read_text())
-    assert [finding for finding in result.findings if finding.severity == "warning"] == []
-    assert "Variable" not in result.source
+    source = result.source
+    assert [f.kind for f in result.findings if f.severity == "warning"] == [h[0] for h in by_hand]
+    for _, old, new in by_hand:
+        assert old in source
+        source = source.replace(old, new)
+    assert "Variable(" not in source
     with warnings.catch_warnings(action="error"):
-        return run(result.source)
+        return run(source)
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -47,11 +52,24 @@ def test_classifier_learns_and_evaluates_without_a_graph():
     assert names["accuracy"] > 95
     assert names["top_two"] > 0.99
     assert 0.005 < names["test_loss"] < 0.2  # a mean in place of the sum would be 100 times less
-    assert [scores.requires_grad for scores in names["outputs"]] == [False] * 3
+    tracked = []
+    names["model"].register_forward_hook(lambda *given: tracked.append(given[-1].requires_grad))
+    names["evaluate"]()
+    assert tracked == [False] * 3
 
 
 def test_gan_moves_its_samples_to_the_data():
-    names = migrated("gan")
+    names = migrated(
+        "gan",
+        ("reduction", "size_average = False", "reduction = 'sum'"),
+        ("data-resize", "label.data.resize_", "label.resize_"),
+        ("data-resize", "noise.data.resize_", "noise.resize_"),
+        (
+            "volatile",
+            "samples = G(autograd.Variable(fixed_noise, volatile=True))",
+            "with torch.no_grad(): samples = G(fixed_noise)",
+        ),
+    )
     assert abs(names["means"][0]) < 1
     assert sum(names["means"][-100:]) / 100 == pytest.approx(4, abs=0.5)
     assert names["noise"].shape == (64, 2)

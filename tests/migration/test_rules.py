@@ -37,7 +37,8 @@ REWRITES = [
     "t = torch.ones(2)\nv = Variable(t) => v = t.detach()\nv.requires_grad = True",
     "t = torch.ones(2)\nv = Variable(t) => v = t.detach()\nv += w",
     "t = torch.ones(2)\nt[0] = nn.Linear(1, 1)(x)\nv = Variable(t) => v = t.detach()",
-    "h = Variable(h.data) => h = h.detach()",
+    "h = Variable(h.data) => h = h.data.detach()",
+    "h = Variable(torch.ones(2).data) => h = torch.ones(2).data",
     "x = Variable(batch.data) => x = batch.data.detach()",
     "class A:\n  def f(self):\n    return Variable(self.data) => return self.data.detach()",
     "x = Variable(torch.ones(2), volatile=False) => x = torch.ones(2)",
@@ -47,19 +48,33 @@ REWRITES = [
     "a = torch.normal(0.0, std).data[0]",
     "labels = torch.ByteTensor([1, 2])\na = names[labels[0]], palette[labels]",
     "x, m = torch.ones(1), torch.ByteTensor([1])\nx[m] = 0 => x[m.bool()] = 0",
-    "ok = type(h) == Variable => ok = isinstance(h, torch.Tensor)",
-    "ok = type(h) is not torch.LongTensor => ok = not isinstance(h, torch.LongTensor)",
+    "assert type(h) is torch.LongTensor => assert isinstance(h, torch.LongTensor)",
+    """
+    def cut(h):
+        if type(h) == Variable: => if isinstance(h, torch.Tensor):
+            return h
+        return tuple(cut(part) for part in h)
+    """,
     "ok = isinstance(h, (list, Variable)) => ok = isinstance(h, (list, torch.Tensor))",
-    "x = torch.ones(2)\nx.data.resize_(3) => x.resize_(3)\nx = Variable(x, volatile=flag)",
     "a = F.mse_loss(x, y).data[0] => a = F.mse_loss(x, y).item()",
     "f = nn.L1Loss().cuda()\na = f(x, y).cpu().data.numpy()[0] => a = f(x, y).item()",
     "a = (x - y).abs().sum().data[0] => a = (x - y).abs().sum().item()",
-    "loss = f(x)\nprint(loss.data[0]) => print(loss.item())\nloss.backward()",
-    "a, b = f(x)\nc = a + b\nc.backward()\nprint(a.data[0]) => print(a.item())",
-    "e = f(x)\ne.backward(torch.ones(1))\na = e.data[0] => a = e.item()",
-    "e = f(x.to(device))\ne.backward()\na = e.data[0] => a = e.item()",
+    "e = f(x)\nprint('%d %f' % (i, e.data[0])) => print('%d %f' % (i, e.item()))\ne.backward()",
+    "a, b = f(x)\nc = a + b\nc.backward()\ns = f'{a.data[0]:.1f}' => s = f'{a.item():.1f}'",
+    "e = f(x)\ne.backward(torch.ones(1))\na = float(e.data[0]) => a = float(e.item())",
+    "e = f(x)\ne.backward()\n'{} {:f}'.format(i, e.data[0]) => '{} {:f}'.format(i, e.item())",
+    "e = f(x)\ne.backward()\na = e.data[0], '%s' % e.data[0], '{!r:9}'.format(e.data[0])",
+    "e = f(x)\nif c:\n  e.backward()\na = float(e.data[0])",
+    "for x in xs:\n  e = f(x)\n  a = float(e.data[0])\n  if c: continue\n  e.backward()",
+    """
+    def go(f):
+        e = f(x, y)
+        e.backward()
+        return e.data[0] => return e.data.squeeze(0)
+    go(nn.NLLLoss())
+    """,
     "loss = f(x)\nprint(loss.data[0])\nloss = loss.mean()\nloss.backward()",
-    "def go(f):\n  return f(x, y).data[0] => return f(x, y).item()\ngo(nn.NLLLoss())",
+    "def go(f):\n  return f(x, y).data[0]\ngo(nn.NLLLoss())",
     "def go(f):\n  return f(x, y).data[0]\ngo(nn.NLLLoss())\ngo(other)",
     "def cost():\n  return x.sum() / len(x)\na = cost().data[0] => a = cost().item()",
     """
@@ -68,7 +83,7 @@ REWRITES = [
             self.error = self.net(self.x)
             self.error.backward()
         def report(self):
-            return self.error.data[0] => return self.error.item()
+            return self.error.data[0]
     """,
     "t = 0\nfor x in xs:\n  t += F.l1_loss(x, y).data\na = t[0] => a = t.item()",
     "ls = [F.l1_loss(x, y) for x in xs]\na = torch.cat(ls) => a = torch.stack(ls)",
@@ -79,10 +94,9 @@ REWRITES = [
     "m = torch.ByteTensor([1])\nx.masked_fill_(m, 0) => x.masked_fill_(m.bool(), 0)",
     "f = nn.MSELoss(size_average=False) => f = nn.MSELoss(reduction='sum')",
     "f = nn.MSELoss(size_average=True, reduce=False) => f = nn.MSELoss(reduction='none')",
-    "f = nn.BCELoss()\nf.size_average = False => f.reduction = 'sum'",
     "x = x.cuda(0, async = True) => x = x.cuda(0, non_blocking = True)",
     "nn.init.kaiming_normal(w) => nn.init.kaiming_normal_(w)",
-    "from torch.nn.init import eye => from torch.nn.init import eye_\neye(w) => eye_(w)",
+    "from torch.nn.init import eye => from torch.nn.init import eye_ as eye\neye(w)",
     "from torch.nn.init import eye as e => from torch.nn.init import eye_ as e\ne(w)",
     "import torchvision.transforms as T\nt = T.Scale(2) => t = T.Resize(2)",
     "y = F.upsample(x, scale_factor=2) => y = F.interpolate(x, scale_factor=2)",
@@ -97,8 +111,31 @@ REWRITES = [
     "it = iter(loader)\nx = it.next() => x = next(it)",
     "draw = lambda n: torch.rand(n)\nz = Variable(draw(2)) => z = draw(2)",
     "same = lambda t: t\nz = Variable(same(t)) => z = same(t).detach()",
-    "for x, _ in loaders[phase]:\n  net(Variable(x)) => net(x)",
-    "for batch in data_loader:\n  net(Variable(batch['a'].float())) => net(batch['a'].float())",
+    "for x, _ in loader:\n  net(Variable(x)) => net(x.detach())",
+    """
+    import torchvision as tv
+    steps = tv.transforms.Compose([tv.transforms.ToTensor()])
+    digits = torch.utils.data.DataLoader(tv.datasets.MNIST('.', transform=steps))
+    codes = torch.utils.data.DataLoader(tv.datasets.MNIST('.', transform=encode))
+    def learn():
+        for x, y in digits:
+            x = Variable(x.view(-1, 784)).cuda() => x = x.view(-1, 784).cuda()
+            net(x, Variable(y)) => net(x, y)
+        for x, y in codes:
+            x = Variable(x) => x = x.detach()
+    """,
+    "def f(t=None):\n  return Variable(t)",
+    "def f(t=None):\n  if t is not None:\n    return Variable(t) => return t.detach()",
+    "p.add_(rate(), noise())",
+    "net.cuda(device_id=0)\ntorch.ones(1).cuda(device_id=0) => torch.ones(1).cuda(device=0)",
+    "class Own:\n  def multinomial(self): pass\na = p.multinomial()",
+    "t = 0\nfor x in xs:\n  t += torch.ones(2).sum()\na = round(t)",
+    "d, t = {}, torch.ones(2)\na = d[t[0]] => a = d[t[0].item()]",
+    "d, k = {}, torch.ones(2)[1]\nd[k] = 1\nb = d[k]",
+    "try:\n  a = F.l1_loss(x, y).data[0]\nexcept IndexError:\n  a = 0",
+    "try:\n  F.l1_loss(x, y).data[0] => F.l1_loss(x, y).item()\nexcept KeyboardInterrupt: pass",
+    "next = 1\nx = iter(loader).next()",
+    "s = torch.ones(2, 2).std(0, True)\na = F.softmax(s) => a = F.softmax(s, dim=0)",
     "n = nn.utils.clip_grad_norm_(p, 1)\na = round(n) => a = round(n.item())",
     "a = torch.cat(xs, dimension=1) => a = torch.cat(xs, dim=1)",
     "x = Variable(t) => x = t.detach()\ny = x.t().clone()\na = y.view(-1) => a = y.reshape(-1)",
@@ -116,11 +153,11 @@ def test_rewrite(case):
 
 # `# warning KIND` or `# note KIND` marks a line that is reported and not changed.
 REPORTS = [
-    "a = loss.data[0]  # warning scalar-index",
+    "a = loss.data[0]  # note scalar-index",
     "a = batch.data[0]  # note scalar-index",
     "f = nn.MSELoss(reduce=keep)  # note reduction\nloss = f(x, y).data[0]  # note scalar-index",
     "f = nn.MSELoss()\nf.reduction = r\na = f(x, y).data[0]  # note scalar-index",
-    "loss = f(x)\nloss.backward(g)\na = loss.data[0]  # warning scalar-index",
+    "loss = f(x)\nloss.backward(g)\na = loss.data[0]  # note scalar-index",
     "y = x.sum()\nif c:\n  y = x.sum(1)\na = y.data[0]  # note scalar-index",
     "y = x.sum()\nfor x in xs:\n  a = y.data[0]  # note scalar-index\n  y = f(x)",
     "a = F.l1_loss(x, y)[0]  # warning scalar-index",
@@ -156,17 +193,25 @@ REPORTS = [
     "half = n / 2\na = x.view(half, 2)  # warning argument-type\nb = x * half",
     "a = torch.FloatTensor(1, n / 2)  # warning argument-type\nb = torch.Tensor([n / 2])",
     "a = x[: n / 2]  # warning argument-type",
-    "a = reduce(f, xs)  # warning removed\nfor k in d.iteritems(): pass  # warning removed",
+    "a = reduce(f, xs)  # warning removed\nfor k in d.iteritems(): pass  # note removed",
     "import random\nr = range(3)\nrandom.shuffle(r)  # warning removed\na = r[0], len(r)",
     "a = map(int, xs)[0]  # warning removed\nb = net.state_dict().keys()[0]  # warning removed",
-    "x = Variable(t, volatile=evaluating)  # warning volatile",
-    "x.volatile = False  # warning volatile",
+    "x = Variable(t, volatile=evaluating)  # note volatile",
+    "x.volatile = False  # note volatile",
     "x = to_var(t, volatile=True)  # note volatile",
+    "ok = type(h) == Variable  # warning type-check\nb = type(h) in (Variable, torch.Tensor)",
+    "f = nn.BCELoss()\nf.size_average = False  # warning reduction",
+    "t = torch.zeros(4, 3)\nt[:, 0] = torch.ones(4, 9).multinomial(1)  # warning keepdim",
+    "t[:, i] = p.data.multinomial(1)  # note keepdim\nt[:, :1] = p.data.multinomial(1)",
+    "f = nn.BatchNorm1d(2, 1 / 10, momentum=1 / 10)\na = torch.FloatTensor(pixels / 255)",
+    "if wanted:\n  x = x.cuda()\nif __name__ == '__main__':\n  x = x.cuda()  # note device",
+    "import sys\nlegacy = sys.version_info < (3,)\nif legacy:\n  a = xrange(3)",
+    "import gym\nw = gym.make('a')\nw.seed(1)  # note removed\nenv.seed(1)",
     "xs = map(Variable, ts)  # note variable",
     "ok = type(x) in (Variable, list)  # warning type-check",
     "assert not isinstance(x, Variable)  # warning type-check",
     "def f(x):\n  if isinstance(x, Variable):  # warning type-check\n    f(x.data)",
-    "x.data.resize_(3)  # warning data-resize",
+    "x.data.resize_(3)  # note data-resize",
     "p.data.clamp_(-1, 1)  # note data-write",
     "a = torch.LongTensor([7]) / 2  # note integer-division",
     "a = torch.LongTensor([7]) // 2  # note integer-division",
@@ -174,12 +219,12 @@ REPORTS = [
     "n = (torch.ones(2) == y).sum().data\nn /= 64.0  # warning integer-division",
     "a = torch.arange(1, 5)  # note integer-factory",
     "a = torch.full((2,), 1)  # note integer-factory",
-    "x = torch.ones(2)\na = (x > 0) + (x > 1)  # warning mask",
+    "x = torch.ones(2)\na = (x > 0) + (x > 1)  # note mask",
     "x = torch.ones(2)\na = 1 - (x > 0) + x  # warning mask",
     "a = ~torch.ByteTensor([1])  # warning mask",
     "x.masked_fill_(mask, 0)  # note mask",
     "a = nn.BCELoss()(p, torch.LongTensor([1]))  # warning loss-target",
-    "a = F.mse_loss(nn.Linear(2, 1)(x), torch.ones(4))  # warning loss-target",
+    "a = F.mse_loss(nn.Linear(2, 1)(x), torch.ones(4))  # note loss-target",
     "a = F.binary_cross_entropy(p, y)  # note loss-target",
     "a = F.cross_entropy(scores, target[i])  # note loss-target",
     "y = F.dropout(x)  # warning dropout",
@@ -195,7 +240,7 @@ REPORTS = [
     "for i in xrange(3): pass  # warning removed",
     "def f(async=False): pass  # warning async",
     "f = nn.Linear(n / 2, 1)  # warning argument-type",
-    "action.reinforce(r)  # warning reinforce",
+    "action.reinforce(r)  # note reinforce",
     "y = nn.Embedding(2, 2)._backend.Embedding.apply(x)  # warning removed",
     "def f(embed):\n  return embed._backend.Embedding.apply(x)  # note removed",
     "a = y.grad_fn.previous_functions  # warning renamed",
@@ -242,10 +287,10 @@ REPORTS = [
     "n = x.get_device()  # note device",
     "model = torch.load(f)  # warning load\nmodel.eval()",
     "a = nn.Linear(1, 1)(x).numpy()  # note numpy",
-    "opt.zero_grad()  # note zero-grad\nw.grad.data.add_(1)  # warning zero-grad",
-    "for x in xs:\n  loss = f(x)\n  loss.backward()\n  total += loss  # warning running-total",
+    "opt.zero_grad()  # note zero-grad\nw.grad.data.add_(1)  # note zero-grad",
+    "for x in xs:\n  loss = f(x)\n  loss.backward()\n  total += loss  # note running-total",
     """
-    class Double(torch.autograd.Function):  # warning legacy-function
+    class Double(torch.autograd.Function):  # note legacy-function
         def forward(self, x):
             return 2 * x
     double = Double()
@@ -256,7 +301,7 @@ REPORTS = [
     score = D(G(z))
     score.mean().backward(retain_graph=True)
     opt_d.step()
-    (-score).mean().backward()  # warning step-before-backward
+    (-score).mean().backward()  # note step-before-backward
     """,
 ]
 
@@ -311,49 +356,73 @@ def test_modern_and_foreign_code_is_left_in_peace(source):
     assert (result.source, result.findings) == (source, [])
 
 
+MODEL = """
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Linear(2, 2), nn.ReLU())
+    def forward(self, x):
+        return self.layers(x.view(x.size(0), -1))
+class Remembers(nn.Module):
+    def forward(self, x):
+        self.last = x * self.weight
+        return x
+net, remembers, mixed = Net(), Remembers(), nn.Sequential(nn.Sequential(Imported()))
+"""
+
+
 def test_volatile_becomes_no_grad_around_all_that_it_reached():
     source = """
-        for x, y in loader:
-            x, y = Variable(x, volatile=True), Variable(y)  # inputs
-            out = model(x,
-                        1)
-            print('''two
-        lines''', out)
-            count += 1
+        def f(batches):
+            for x, y in batches:
+                x, y = Variable(x, volatile=True), Variable(y)  # inputs
+                out = F.l1_loss(net(x),
+                                y)
+                print('''two
+        lines''', out.item())
+                count += 1
     """
     expected = """
-        for x, y in loader:
-            with torch.no_grad():
-                # inputs
-                out = model(x,
-                            1)
-                print('''two
-        lines''', out)
-            count += 1
+        def f(batches):
+            for x, y in batches:
+                with torch.no_grad():
+                    x, y = x.detach(), y.detach()  # inputs
+                    out = F.l1_loss(net(x),
+                                    y)
+                    print('''two
+        lines''', out.item())
+                count += 1
     """
-    assert migrate(source).source == HEADER + dedent(expected).lstrip("\n")
+    assert migrate(MODEL + dedent(source)).source.endswith(dedent(expected))
 
 
 @pytest.mark.parametrize(
     "body",
     [
         "return x",
+        "return net(x)",
+        "print(net(x))",
         "self.x = x",
         "inputs.append(x)",
-        "a = net(x)\nb = net(y)\nreturn a, b",
-        "a, b = net(x), net(y)",
-        "a = net(x)\nb = sum(net(y))\nprint(a)",
-        "a = net(x)\na.volatile = False\nreturn F.mse_loss(q, a)",
-        "a = net(x)\nloss.backward()\nprint(a)",
-        "return agent.update(y, x)",
-        "agent.observe(y, x)",
-        "yield net(x)",
-        "return lambda: net(x)",
+        "a = net(x)\nb = net(y)\nreturn a.data, b",
+        "a = net(x)\nloss.backward()\nprint(a.data)",
+        "a = net(x)\nlearn()\nprint(a.data)",
+        "a = net(x)\nif a.requires_grad: return 1",
+        "global a\na = net(x)",
+        "y += net(x)",
+        "a = y.data.float()\nb = a.copy_(net(x))",
+        "return y(x).data",
+        "return remembers(x).data",
+        "return mixed(x).data",
+        "return y.update(x).data",
+        "for _ in y: print(net(x).data)",
+        "yield net(x).data",
+        "return lambda: net(x).data",
     ],
 )
 def test_volatile_stays_with_a_warning_where_no_grad_would_change_the_meaning(body):
     lines = ["def f(t, y):", "x = Variable(t, volatile=True)", *body.split("\n")]
-    result = migrate("\n    ".join(lines))
+    result = migrate("\n    ".join(lines) + MODEL)
     assert result.source == result.original
     assert (7, "warning", "volatile") in [(f.line, f.severity, f.kind) for f in result.findings]
 
@@ -363,37 +432,31 @@ def test_volatile_stays_with_a_warning_where_no_grad_would_change_the_meaning(bo
     [
         (
             "from torch.autograd import Variable, grad\nVariable(t)",
-            "from torch.autograd import grad\nt.detach()",
+            "from torch.autograd import Variable, grad\nt.detach()",
         ),
-        (
-            "from torch.autograd import grad, Variable\nVariable(t)",
-            "from torch.autograd import grad\nt.detach()",
-        ),
-        ("import os, torch.autograd as ag\nag.Variable(t)\n", "import os\nt.detach()\n"),
         (
             "from torch.autograd import *\nVariable(t)\n",
             "from torch.autograd import *\nt.detach()\n",
         ),
-        ("from torch.autograd import Variable  # why\nVariable(t)\n", "# why\nt.detach()\n"),
         (
-            "import os; from torch.autograd import Variable\nVariable(t)\n",
-            "import os\nt.detach()\n",
+            "from torch.autograd import Variable\nisinstance(t, Variable)\n",
+            "import torch\nfrom torch.autograd import Variable\nisinstance(t, torch.Tensor)\n",
         ),
         (
-            "if a:\n\tfrom torch.autograd import Variable\nVariable(t)\n",
-            "if a:\n\tpass\nt.detach()\n",
-        ),
-        (
-            "from torch.autograd import Variable\ntype(t) == Variable\n",
-            "import torch\nisinstance(t, torch.Tensor)\n",
-        ),
-        (
-            "import torch as th\ntype(t) == th.autograd.Variable\n",
+            "import torch as th\nisinstance(t, th.autograd.Variable)\n",
             "import torch as th\nisinstance(t, th.Tensor)\n",
+        ),
+        ("x = Variable(x)\n", "x = x.detach()\n"),
+        ("x = torch.ones(1)\nx = Variable(x)  # why\nx\n", "x = torch.ones(1)\n# why\nx\n"),
+        ("x = torch.ones(1)\nx\nx = Variable(x)\n", "x = torch.ones(1)\nx\npass\n"),
+        ("from util import *\ninit.uniform(x)\n", "from util import *\ninit.uniform(x)\n"),
+        (
+            "x = torch.ones(1)\n%time f(x)\nx = Variable(x)",
+            "x = torch.ones(1)\n%time f(x)\nx = x.detach()",
         ),
         ("x = Variable(  # why\n  t\n)\n", "x = (  # why\n  t\n).detach()\n"),
         ("x = Variable(t\n  .abs())\n", "x = (t\n  .abs()).detach()\n"),
-        ("for x in loader:\n  x = Variable(x)\n  x = Variable(x)\n", "for x in loader:\n  pass\n"),
+        ("x = torch.ones(1)\nif a:\n  x = Variable(x)\n", "x = torch.ones(1)\nif a:\n  pass\n"),
         (
             "try: pass\nexcept E : pass\nx = Variable(t)",
             "try: pass\nexcept E : pass\nx = t.detach()",
@@ -438,6 +501,11 @@ def test_the_message_says_why_a_detach_appears(line, reason):
 def test_a_loss_that_may_raise_is_still_reported_on_a_second_run(line):
     second = av.migrate(migrate(line).source)
     assert [finding.kind for finding in second.findings] == ["loss-target"]
+
+
+def test_an_import_that_falls_unused_stays_and_gets_a_note():
+    result = av.migrate("from torch.autograd import Variable\nVariable(t)\n")
+    assert [(f.line, f.kind) for f in result.findings] == [(1, "import"), (2, "variable")]
 
 
 def test_only_a_real_magic_is_reported_as_one():

@@ -1,17 +1,31 @@
-"""Work out a `Value` for every expression, by going over the program until nothing changes."""
+"""Work out a `Value` for every expression, by going over the program until nothing changes.
+
+There are two views. One takes the file for the whole program, and serves findings. The proven one
+also holds when other files call its functions and subclass its classes, and serves rewrites.
+"""
 
 from collections import defaultdict
+from collections.abc import Collection
 from contextlib import suppress
 
 import libcst as cst
 
 from .. import clock
 from . import operations
-from .names import EACH, Binding, Names
-from .syntax import Node, attribute, dotted, indices, is_in_place, literal, positional
+from .names import EACH, Binding
+from .syntax import (
+    Node,
+    argument,
+    attribute,
+    dotted,
+    indices,
+    is_in_place,
+    keyword,
+    literal,
+    positional,
+)
 from .usage import Usage
 from .values import (
-    BATCH,
     NONE,
     OBJECT,
     OUTPUT,
@@ -25,13 +39,7 @@ from .values import (
 )
 
 _ROUNDS = 12
-_LOADER = Value("object", element=BATCH)
-
-
-def _is_named_like_a_loader(node: Node) -> bool:
-    if isinstance(node, cst.Subscript):
-        return dotted(node.value).lower().endswith("loaders")
-    return dotted(node).lower().endswith("loader")
+_PLAIN_DATA = Value("object", history=False, maker="torchvision")
 
 
 class _NotYet(Exception):
@@ -39,8 +47,10 @@ class _NotYet(Exception):
 
 
 class Inference:
-    def __init__(self, names: Names, usage: Usage) -> None:
-        self.names, self.usage, self.tree = names, usage, names.tree
+    def __init__(self, usage: Usage, proven: bool = False, hidden: Collection[str] = ()) -> None:
+        """`hidden` has the names that occur in magics, which may do anything to them."""
+        self.names, self.usage, self.tree = usage.names, usage, usage.tree
+        self._proven, self._hidden = proven, hidden
         self._known: dict[Binding | cst.FunctionDef, Value] = {}
         self._cache: dict[Node, Value] = {}
         self._settle()
@@ -71,17 +81,34 @@ class Inference:
             results = self.usage.results(item)
             return self._any_of(results) if results else UNKNOWN
         source = item.source
+        if item.name in self._hidden:
+            return UNKNOWN
         if isinstance(source, cst.Param):
-            given = self.usage.passed_to(source)
+            given = [] if self._proven else self.usage.passed_to(source)
             value = self._any_of(given) if given else UNKNOWN
             value = UNKNOWN if value == NONE else value
-            if item.name == "self":
-                value = Value("object", maker=self.tree.enclosing(source, cst.ClassDef))
+            if owner := self.names.class_of(source):
+                value = Value("object", maker=None if self._proven else owner)
         else:
             value = self.of(source) if source else UNKNOWN
         for step in item.path:
             value = self._part(value, step)
-        return self._after_writes(item, value)
+        if value.history and source and self.names.without_grad(source):
+            value = value.but(history=None)
+        value = self._after_writes(item, value)
+        return self._after_others(item, value) if self._proven else value
+
+    def _after_others(self, binding: Binding, value: Value) -> Value:
+        """Allow for what may be done to the object through another name."""
+        if binding in self.usage.resized and value.tensorish:
+            value = value.but(dtype=None)  # `x.data = y`
+        if binding not in self.usage.escaped:
+            return value.exposed() if binding.path and value.kind != "batch" else value
+        if value.tensorish and self.usage.resized:
+            value = value.reshaped(None).but(dtype=None)
+        if value.kind == "loss" and self.usage.reflagged:
+            value = value.but(element=None)
+        return value.exposed()
 
     def _any_of(self, options: list[Node]) -> Value:
         values = []
@@ -118,18 +145,22 @@ class Inference:
             return whole.reshaped(ndim)
         if whole.kind in ("module", "loss"):
             return UNKNOWN
-        return BATCH if whole.kind == "batch" else whole.element or UNKNOWN
+        return whole if whole.kind == "batch" else whole.element or UNKNOWN
 
     def of(self, node: Node) -> Value:
         clock.tick()
         if node not in self._cache:
             value = self._evaluate(node).shallow()
-            if dotted(node) and self.names.reaching(node) in self.usage.backward_roots:
-                value = value if value.foreign else value.but(kind="tensor", single=True)
-            if value.kind is None and _is_named_like_a_loader(node):
-                value = _LOADER
+            if dotted(node) and not value.foreign and self._is_backward_root(node):
+                value = value.but(kind="tensor", single=True)
             self._cache[node] = value
         return self._cache[node]
+
+    def _is_backward_root(self, node: Node) -> bool:
+        roots = self.usage.backward_roots.get(self.names.reaching(node), ())
+        if "backward" in self.names.own_attributes and self._proven:
+            return False
+        return any(not self._proven or self.usage.surely_runs_with(root, node) for root in roots)
 
     def _evaluate(self, node: Node) -> Value:
         match node:
@@ -181,20 +212,35 @@ class Inference:
             if node.attr.value == "data" and not owner.foreign:
                 if owner.kind == "tensor" or owner.one_element:
                     return owner.but(kind="tensor", history=False, origin="data")
-                history = False if owner.kind == "likely" else None
+                history = False if owner.kind == "likely" and not self._proven else None
                 return owner.but(kind="likely", history=history, origin="data")
             if owner.kind == "options":
-                return number()
-            if node.attr.value == "shape":
+                return number().but(kind=None) if self._proven else number()  # or a list
+            if node.attr.value == "shape" and not self.names.reaching(node):
                 return Value("sequence", element=number("int"), history=False)
-            if node.attr.value in ("weight", "bias", "grad") and not self.names.reaching(node):
-                return Value("tensor" if owner.kind in ("tensor", "module") else "likely")
+            if node.attr.value in ("weight", "bias") and operations.is_torchs_own(owner):
+                return Value("tensor")
+            if node.attr.value == "grad" and owner.tensorish:
+                return Value(owner.kind)
         if not dotted(node) or not (bindings := self.names.reaching(node)):
             return UNKNOWN
         if not (values := [self._known[b] for b in bindings if b in self._known]):
             raise _NotYet
-        value = join(values)
-        return UNKNOWN if value == NONE else value
+        value = UNKNOWN if (joined := join(values)) == NONE else joined
+        return self._seen_from(node, bindings, value) if self._proven else value
+
+    def _seen_from(self, use: Node, bindings: frozenset[Binding], value: Value) -> Value:
+        """A subclass may set an attribute, and other files may alter what a global holds."""
+        scope = self.names.scope(use)
+        local = [b for b in bindings if b.source and self.names.scope(b.source) is scope]
+        earlier = [b for b in local if b.offset <= self.tree.start(use)]
+        if isinstance(use, cst.Attribute):
+            around = set(self.tree.ancestors(use))
+            return value if any(b.block in around for b in earlier) else UNKNOWN
+        if len(local) < len(bindings):
+            return value.exposed()
+        # With no earlier binding, this is a fragment whose first value is not shown.
+        return value if earlier or not isinstance(scope, cst.Module) else UNKNOWN
 
     def _arithmetic(self, left: Node, operator: Node, right: Node) -> Value:
         first, second = self.of(left), self.of(right)
@@ -238,9 +284,12 @@ class Inference:
 
     def _call(self, call: cst.Call) -> Value:
         name, called = self.names.qualified(call.func), call.func
+        if name.startswith("torch.") and name.endswith(".DataLoader"):
+            return self._loader(call)
         if name.startswith("torch.") and not operations.tensor_class(name):
-            loader = name.endswith(".DataLoader")
-            return _LOADER if loader else operations.function(name, call, self.of)
+            return operations.function(name, call, self.of)
+        if name.startswith(("torchvision.datasets.", "torchvision.transforms.")):
+            return self._from_torchvision(name, call)
         if name.startswith(("builtins.", "tqdm.")):
             return self._builtin(name.rpartition(".")[2], call)
         if name.startswith(("numpy.", "math.")):
@@ -263,11 +312,30 @@ class Inference:
         if function.kind in ("loss", "module"):
             forward = self.usage.method(function.maker, "forward")
             output = self._returned(forward) if forward else function.element or OUTPUT
+            if function.maker == "torch.nn.Linear" and len(given := positional(call)) == 1:
+                return output.but(ndim=self.of(given[0]).ndim)
             return OUTPUT if output.kind is None else output
-        given = [self.of(arg.value) for arg in call.args]
-        if any(value.tensorish for value in given):
-            return Value("likely", origin=broadcast(*given).origin)
+        passed = [self.of(arg.value) for arg in call.args]
+        if any(value.tensorish for value in passed):
+            return Value("likely", origin=broadcast(*passed).origin)
         return UNKNOWN
+
+    def _loader(self, call: cst.Call) -> Value:
+        """A batch has the graph of its samples, so only some datasets rule one out."""
+        dataset = argument(call, 0, "dataset")
+        plain = dataset and self.of(dataset) == _PLAIN_DATA and not keyword(call, "collate_fn")
+        batch = Value("batch", history=False if plain or not self._proven else None)
+        return Value("object", element=batch)
+
+    def _from_torchvision(self, name: str, call: cst.Call) -> Value:
+        """A dataset or a transform gives plain data, unless it runs code from elsewhere."""
+        if name.endswith((".Compose", ".Lambda", "RandomApply", "RandomChoice", "RandomOrder")):
+            steps = [self.of(arg.value).element for arg in call.args[:1]]
+        else:
+            hooks = (keyword(call, key) for key in ("transform", "target_transform", "loader"))
+            steps = [self.of(hook.value) for hook in hooks if hook]
+        is_plain = all(step == _PLAIN_DATA for step in steps) and ".functional." not in name
+        return _PLAIN_DATA if is_plain else UNKNOWN
 
     def _instance(self, definition: cst.ClassDef) -> Value:
         bases = self.names.bases(definition)
@@ -284,6 +352,8 @@ class Inference:
     def _method(self, owner: Value, name: str, call: cst.Call) -> Value | None:
         if own := self.usage.method(owner.maker, name):
             return self._returned(own)
+        if owner.kind != "tensor" and name in self.names.own_attributes:
+            return None
         if name == "parse_args":
             return Value("options")
         if name == "next" and owner.kind == "iterator":

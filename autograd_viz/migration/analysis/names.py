@@ -6,6 +6,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import libcst as cst
 
@@ -55,10 +56,10 @@ class Names:
         self.star_imports: list[str] = []
         self._starred = starred
         self._scopes: dict[tuple[Node, str], list[Binding]] = defaultdict(list)
-        self._members: dict[tuple[Node | None, str], list[Binding]] = defaultdict(list)
+        self._members: dict[tuple[Node, str], list[Binding]] = defaultdict(list)
         self._reaching: dict[Node, frozenset[Binding]] = {}
         self._qualified: dict[tuple[Node | None, int], str] = {}
-        self._shared = {
+        self.shared = {
             item.name.value
             for node in tree.nodes
             if isinstance(node, cst.Global | cst.Nonlocal)
@@ -133,11 +134,57 @@ class Names:
     ) -> Binding:
         binding = Binding(name, source, path, self.tree.end(after), block or self.block(after))
         self.bindings.append(binding)
-        scope = self.tree.module if name in self._shared else self.scope(after)
+        scope = self.tree.module if name in self.shared else self.scope(after)
         self._scopes[scope, name].append(binding)
-        if name.startswith("self."):
-            self._members[self.tree.enclosing(after, cst.ClassDef), name].append(binding)
+        if member := self._member(after, name):
+            self._members[member].append(binding)
         return binding
+
+    @cached_property
+    def own_attributes(self) -> set[str]:
+        """What the classes of this file define. Only torch calls an autograd Function's methods."""
+        return {name for _, name in self._members} | {
+            name
+            for scope, name in self._scopes
+            if isinstance(scope, cst.ClassDef)
+            and "torch.autograd.Function" not in self.bases(scope)
+        }
+
+    def _member(self, place: Node, name: str) -> tuple[Node, str] | None:
+        """For `self.a.b`, the class and "a.b", whatever the method calls its first parameter."""
+        root, _, rest = name.partition(".")
+        for above in self.tree.ancestors(place) if rest else ():
+            if isinstance(above, cst.FunctionDef):
+                for first in [*above.params.posonly_params, *above.params.params][:1]:
+                    if first.name.value == root and (owner := self.class_of(first)):
+                        return owner, rest
+        return None
+
+    def class_of(self, parameter: cst.Param) -> cst.ClassDef | None:
+        """The class whose instance the parameter receives, if it is a method's first."""
+        method = self.scope(parameter)
+        if not isinstance(method, cst.FunctionDef):
+            return None
+        owner, decorators = self.scope(method), {dotted(d.decorator) for d in method.decorators}
+        if not isinstance(owner, cst.ClassDef) or decorators & {"staticmethod", "classmethod"}:
+            return None
+        is_first = parameter in [*method.params.posonly_params, *method.params.params][:1]
+        return owner if is_first else None
+
+    def without_grad(self, node: Node) -> bool:
+        """Whether the node stands under `no_grad`, as a block or a decorator."""
+        for above in self.tree.ancestors(node):
+            switches: list[Node] = []
+            if isinstance(above, cst.With):
+                switches = [item.item for item in above.items]
+            elif isinstance(above, cst.FunctionDef):
+                switches = [decorator.decorator for decorator in above.decorators]
+            names = {self.qualified(getattr(switch, "func", switch)) for switch in switches}
+            if names & {"torch.no_grad", "torch.inference_mode"}:
+                return True
+            if isinstance(above, FUNCTIONS) or "torch.enable_grad" in names:
+                break
+        return False
 
     def scope(self, node: Node) -> Node:
         return self.tree.enclosing(node, *_SCOPES) or self.tree.module
@@ -158,7 +205,7 @@ class Names:
         return self._reaching[use]
 
     def _look_up(self, use: Node, name: str) -> list[Binding]:
-        in_order = name not in self._shared
+        in_order = name not in self.shared
         for scope in self.tree.ancestors(use):
             if type(scope) not in _SCOPES or (isinstance(scope, cst.ClassDef) and not in_order):
                 continue
@@ -170,7 +217,8 @@ class Names:
                     return found or bindings
             # A function may be called at any time, so the order outside it tells nothing.
             in_order = in_order and not isinstance(scope, FUNCTIONS)
-        return self._members.get((self.tree.enclosing(use, cst.ClassDef), name), [])
+        member = self._member(use, name)
+        return self._members.get(member, []) if member else []
 
     def _before(self, use: Node, bindings: list[Binding]) -> tuple[list[Binding], bool]:
         """The bindings back to one that is sure to have run, and those a loop brings round."""
@@ -234,9 +282,9 @@ class Names:
         if hasattr(builtins, name):
             return f"builtins.{name}"
         customary = _CUSTOMARY.get(name, "")
-        if name in ("Variable", "Function") and self.star_imports:
-            # tkinter, sympy and others have classes with these names.
-            return customary if self.star_imports[-1] == "torch.autograd" else ""
+        if self.star_imports and name != "torch":
+            # Any module may bring these names: tkinter and sympy have a `Variable` too.
+            return customary if customary == f"{self.star_imports[-1]}.{name}" else ""
         return customary
 
 

@@ -48,6 +48,9 @@ TENSOR_ONLY = words(
     "unsqueeze view_as expand_as type_as topk long byte contiguous permute narrow mm bmm"
     " masked_fill index_select multinomial numpy"
 )
+METHODS = words("item size dim numel detach t transpose squeeze new tolist").union(
+    REDUCTIONS, MOVES, TENSOR_ONLY, _ELEMENTWISE, _ARITHMETIC, _COMPARISONS, _RESHAPES, _CASTS
+)
 _LOSS_FUNCTION = re.compile(r"torch\.nn\.functional\.(\w+_loss|\w*cross_entropy\w*|kl_div)")
 _LOSS_CLASS = re.compile(r"torch\.nn\.(?!Adaptive)\w+Loss(2d)?")
 _TENSOR_CLASS = re.compile(r"torch\.(?:cuda\.)?(Float|Double|Half|Long|Int|Short|Char|Byte|)Tensor")
@@ -66,12 +69,19 @@ def construct(dtype: DType | None, call: cst.Call, of: Evaluate) -> Value:
     """`FloatTensor(2, 3)` takes sizes, `FloatTensor([2, 3])` values."""
     given = positional(call)
     made = Value("tensor", dtype=dtype, history=False)
+    if _may_wrap_a_tensor(call, of) and dtype not in ("int", "byte"):
+        return made.but(history=None)
     if len(given) == 1 and of(given[0]).tensorish:
-        return made.but(history=of(given[0]).history)
+        return made
     if len(given) == 1 and of(given[0]).kind != "number":
         nested = _nested(of(given[0]))
         return made.but(ndim=nested.ndim, single=nested.single)
     return made.but(ndim=None if has_stars(call) else len(given) or None)
+
+
+def _may_wrap_a_tensor(call: cst.Call, of: Evaluate) -> bool:
+    """`FloatTensor(t)` and `x.new(t)` are views of `t`, graph and all."""
+    return len(call.args) == 1 and not of(call.args[0].value).foreign
 
 
 def _nested(data: Value) -> Value:
@@ -93,6 +103,16 @@ def _rank(sizes: list[cst.BaseExpression], call: cst.Call, of: Evaluate) -> int 
     )
 
 
+def _sized(tensor: Value, call: cst.Call, of: Evaluate) -> Value:
+    """With the shape that the call's arguments spell out."""
+    sizes = positional(call)
+    return _ending_in(sizes[-1] if sizes else None, tensor.reshaped(_rank(sizes, call, of)))
+
+
+def _ending_in(length: Node | None, tensor: Value) -> Value:
+    return tensor.but(hints=tensor.hints | {"column"}) if literal(length) == 1 else tensor
+
+
 def function(name: str, call: cst.Call, of: Evaluate) -> Value:
     """The result of calling something in the torch package."""
     package, _, short = name.rpartition(".")
@@ -110,7 +130,8 @@ def function(name: str, call: cst.Call, of: Evaluate) -> Value:
     if is_loss(name):
         return _loss(name, call)
     if package == "torch.nn":
-        return Value("module", element=_layer_output(short, call, of), maker=name)
+        layer = Value("module", element=_layer_output(short, call, of), maker=name)
+        return layer.but(hints=frozenset({"custom"})) if _holds_custom(short, call, of) else layer
     if package not in ("torch", "torch.nn.functional") or short in ("load", "device", "Size"):
         return UNKNOWN
     if short in FACTORIES or short.endswith("_like") or short in ("tensor", "from_numpy"):
@@ -119,7 +140,7 @@ def function(name: str, call: cst.Call, of: Evaluate) -> Value:
         parts = first.element or UNKNOWN
         ndim = parts.ndim if short == "cat" and parts.ndim else 1 if parts.ndim == 0 else None
         return parts.reshaped(ndim).but(kind="tensor")
-    if not given or first.foreign or short.startswith(("is_", "get_")):
+    if keyword(call, "out") or not given or first.foreign or short.startswith(("is_", "get_")):
         return UNKNOWN
     rest = call.with_changes(args=call.args[1:])
     return method(first.but(kind="tensor"), short, rest, of)
@@ -144,13 +165,26 @@ def _loss(name: str, call: cst.Call) -> Value:
     return Value("loss", element=result, maker=name) if is_class else result
 
 
+def is_torchs_own(layer: Value) -> bool:
+    is_layer = layer.kind in ("module", "loss") and isinstance(layer.maker, str)
+    return is_layer and "custom" not in layer.hints
+
+
+def _holds_custom(name: str, call: cst.Call, of: Evaluate) -> bool:
+    if name == "Sequential":
+        return not call.args or not all(is_torchs_own(of(arg.value)) for arg in call.args)
+    return bool(re.search("Parallel|Module|Transformer", name))
+
+
 def _layer_output(name: str, call: cst.Call, of: Evaluate) -> Value:
     output = OUTPUT.but(kind="tensor")
     if name == "Sequential":
         layers = [of(layer) for layer in positional(call)]
-        if not layers or not all(isinstance(layer.maker, str) for layer in layers):
+        if _holds_custom(name, call, of):
             return OUTPUT
-        return output.but(hints=join(layer.element or UNKNOWN for layer in layers).hints)
+        return output.but(hints=join(layer.element or UNKNOWN for layer in layers).hints & {"wide"})
+    if name == "Linear" and literal(argument(call, 1, "out_features")) == 1:
+        return output.reshaped(None, "wide", "column")
     if name.startswith(("Linear", "Conv")):
         return output.reshaped(None, "wide")
     if name in ("RNN", "GRU", "LSTM"):
@@ -177,7 +211,7 @@ def _factory(name: str, call: cst.Call, of: Evaluate) -> Value:
         made = made.but(dtype="int") if name == "randint" else made.but(ndim=2)
     else:
         single = bool(given) and not has_stars(call) and all(literal(n) == 1 for n in given)
-        made = made.but(ndim=_rank(given, call, of), single=single)
+        made = _sized(made, call, of).but(single=single)
     if dtype := keyword(call, "dtype"):
         spelled = dotted(dtype.value).replace("uint8", "byte").removeprefix("torch.")
         made = made.but(dtype=_CASTS.get(spelled.rstrip("0123456789")))
@@ -188,7 +222,7 @@ def _factory(name: str, call: cst.Call, of: Evaluate) -> Value:
 
 def method(tensor: Value, name: str, call: cst.Call, of: Evaluate) -> Value:
     """The result of `tensor.name(...)`, where the tensor may be a guess."""
-    name = name.removesuffix("_")
+    name, in_place = name.removesuffix("_"), name.endswith("_")
     given = positional(call)
     if name in REDUCTIONS:
         return _reduction(tensor, name, call, of)
@@ -210,6 +244,10 @@ def method(tensor: Value, name: str, call: cst.Call, of: Evaluate) -> Value:
         return tensor.but(dtype=_CASTS[name])
     if name in ("type", "type_as", "to"):
         return tensor.but(dtype=of(given[0]).dtype if given else None) if call.args else OBJECT
+    if name in ("fill", "clamp") or (name == "normal" and not in_place):  # these take tensors too
+        bounds = [of(arg.value) for arg in call.args]
+        history = history_of([tensor, *bounds])
+        return tensor.but(history=history) if in_place else broadcast(tensor, *bounds)
     if name in MOVES or name in _ELEMENTWISE:
         return tensor
     if name == "contiguous":
@@ -219,7 +257,9 @@ def method(tensor: Value, name: str, call: cst.Call, of: Evaluate) -> Value:
         return result.but(dtype="bool", history=False) if name in _COMPARISONS else result
     if name in _RESHAPES:
         single = tensor.one_element and name in ("view", "reshape")
-        return tensor.reshaped(_rank(given, call, of)).but(single=single)
+        if name in ("expand", "repeat"):
+            return tensor.reshaped(_rank(given, call, of))
+        return _sized(tensor, call, of).but(single=single)
     if name.endswith("_as") and given:
         return tensor.reshaped(of(given[0]).ndim)
     if name in ("t", "transpose", "permute"):
@@ -227,13 +267,21 @@ def method(tensor: Value, name: str, call: cst.Call, of: Evaluate) -> Value:
     if name in ("squeeze", "unsqueeze"):
         ndim = tensor.ndim + 1 if name == "unsqueeze" and tensor.ndim is not None else None
         result = tensor.reshaped(ndim) if call.args else tensor.reshaped(None, "squeezed")
+        if ndim and given and literal(given[0]) in (-1, ndim - 1):
+            result = result.reshaped(ndim, "column")
         return result.but(single=tensor.one_element)
     if name in ("topk", "sort"):
-        return _with_indices(tensor.reshaped(tensor.ndim))
-    if name in ("multinomial", "nonzero"):
+        along_last = name == "topk" and literal(argument(call, 1, "dim")) != 0
+        count = argument(call, 0, "k") if along_last else None
+        return _with_indices(_ending_in(count, tensor.reshaped(tensor.ndim)))
+    if name == "multinomial":
+        drawn = tensor.reshaped(tensor.ndim).but(dtype="int", history=False)
+        return _ending_in(argument(call, 0, "num_samples"), drawn)
+    if name == "nonzero":
         return tensor.reshaped(None).but(dtype="int", history=False)
     if name.startswith("new"):
-        if keyword(call, "requires_grad") or any(of(node).tensorish for node in given):
+        wraps = name == "new" and _may_wrap_a_tensor(call, of)
+        if wraps or keyword(call, "requires_grad") or has_stars(call):
             return Value(tensor.kind)
         return Value(
             tensor.kind, dtype=None if keyword(call, "dtype") else tensor.dtype, history=False
@@ -261,12 +309,14 @@ def _reduction(tensor: Value, name: str, call: cst.Call, of: Evaluate) -> Value:
         tensor = tensor.but(dtype="int", history=False)
     if has_stars(call) or keyword(call, "other"):
         return Value("likely")
-    keep = _flag(argument(call, first + 1, "keepdim"), call)
+    keep = _flag(argument(call, first + 1 + (name in ("std", "var")), "keepdim"), call)
     if dim is None:
         return tensor.reshaped(0 if keep is False else None)
     if name in ("max", "min") and of(dim).kind != "number" and not keyword(call, "dim"):
         return Value("likely", history=history_of([tensor, of(dim)]))
     result = tensor.reshaped(tensor.ndim if keep else None)
+    if keep and tensor.ndim and literal(dim) in (-1, tensor.ndim - 1):
+        result = tensor.reshaped(tensor.ndim, "column")
     if keep is False and type(literal(dim)) is int:
         result = tensor.reshaped(tensor.ndim - 1 if tensor.ndim else None)
         if literal(dim) != 0:

@@ -1,30 +1,48 @@
 """One parsed source with everything that the rules may ask about it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
+from copy import copy
 from functools import cached_property
 from typing import Literal
 
 import libcst as cst
 
-from ..text import ASYNC
+from ..text import ASYNC, CELL_BREAK
 from .inference import Inference
 from .names import FUNCTIONS, Names
-from .syntax import Node, Tree, argument, attribute, dotted, indices, literal, method_name, receiver
+from .operations import words
+from .syntax import (
+    Node,
+    Tree,
+    argument,
+    attribute,
+    dotted,
+    indices,
+    literal,
+    method_name,
+    receiver,
+    walk,
+)
 from .usage import Usage
 
 Era = Literal["old", "modern", "unknown"]
 
-_OLD_KEYWORDS = {"retain_variables", "size_average", ASYNC}
-_MODERN_WORDS = {"item", "no_grad", "inference_mode", "to", "device", "dtype", "reduction"}
+_MODERN = words("item no_grad inference_mode to device dtype reduction")
+_VERSION = re.compile(r"sys\.(hex)?version.*|six\.PY[23]|.*\.__version__|builtins\.hasattr")
+_UNRELATED_ERRORS = {
+    f"builtins.{name}" for name in words("KeyboardInterrupt StopIteration OSError IOError")
+}
 
 
 class Program(Tree):
-    def __init__(self, text: str, starred: Mapping[str, str], era: Era | None = None) -> None:
+    def __init__(
+        self, text: str, starred: Mapping[str, str], hidden: Collection[str], era: Era | None = None
+    ) -> None:
         super().__init__(text)
         self.names = Names(self, starred)
         self.usage = Usage(self.names)
-        self.value = Inference(self.names, self.usage).of
+        self.value = Inference(self.usage).of
         seeded = [
             loss
             for call in self.calls("backward")
@@ -34,25 +52,60 @@ class Program(Tree):
         if seeded:  # `error.backward(one)` also shows that `error` has one element
             for loss in seeded:
                 self.usage.mark_single(loss)
-            self.value = Inference(self.names, self.usage).of
+            self.value = Inference(self.usage).of
+        self.value_in_this_file = self.value
         self.qualified = self.names.qualified
-        self.words = {node.value for node in self.nodes if isinstance(node, cst.Name)}
+        self._hidden = hidden
         self.era = era or self._guess_era()
+
+    @cached_property
+    def proven(self) -> "Program":
+        """The same program, in which `value` says only what no other file can make false."""
+        view = copy(self)
+        view.value = Inference(self.usage, proven=True, hidden=self._hidden).of
+        view.proven = view
+        return view
 
     def _guess_era(self) -> Era:
         """Lines such as `torch.arange(5)` deserve a remark only if they may be old."""
+        modern = set()
         for node in self.nodes:
-            if isinstance(node, cst.Call) and self.is_variable_class(node.func):
-                return "old"
-            if isinstance(node, cst.Arg) and dotted(node.keyword) in _OLD_KEYWORDS:
-                return "old"
-            if isinstance(node, cst.Subscript) and literal(indices(node)[0]) == 0:
+            if isinstance(node, cst.Call):
+                called = self.qualified(node.func)
+                is_torchs = called.startswith("torch.")
+                keywords = {dotted(arg.keyword) for arg in node.args}
+                if not is_torchs and not self.may_be_torchs(node.func):
+                    keywords &= {ASYNC}
+                old = keywords & {"retain_variables", "size_average", ASYNC}
+                if old or self.is_variable_class(node.func):
+                    return "old"
+                if is_torchs or self.may_be_torchs(node.func):
+                    modern |= {called.rpartition(".")[2] or method_name(node), *keywords}
+            elif isinstance(node, cst.Subscript) and literal(indices(node)[0]) == 0:
                 owner = attribute(node.value, "data")
                 if owner and self.value(owner).one_element:
                     return "old"
-        if {"torch", "volatile"} <= self.words:
-            return "old"
-        return "modern" if len(self.words & _MODERN_WORDS) >= 2 else "unknown"
+            elif attribute(node, "volatile") and self.may_be_torchs(node) and self.uses_torch:
+                return "old"
+        return "modern" if len(modern & _MODERN) >= 2 else "unknown"
+
+    def may_be_torchs(self, node: Node) -> bool:
+        """For `x.name`: nothing shows that the attribute is the program's own or a library's."""
+        if not isinstance(node, cst.Attribute) or self.qualified(node):
+            return False
+        owner = self.value(node.value)
+        if owner.foreign and owner.kind not in ("module", "loss"):
+            return False
+        return owner.kind == "tensor" or node.attr.value not in self.names.own_attributes
+
+    @cached_property
+    def _from_libraries(self) -> set[str]:
+        used = (node for node in self.nodes if dotted(node) and self.is_variable(node))
+        return {*map(self.qualified, used), *(binding.imported for binding in self.names.bindings)}
+
+    def mentions(self, pattern: str) -> bool:
+        """Whether the file imports or uses a qualified name that matches."""
+        return any(re.fullmatch(pattern, name) for name in self._from_libraries)
 
     def is_variable_class(self, node: Node) -> bool:
         return self.qualified(node) == "torch.autograd.Variable"
@@ -62,7 +115,11 @@ class Program(Tree):
 
     @cached_property
     def uses_torch(self) -> bool:
-        return "torch" in self.words or self.era == "old"
+        return self.mentions(r"torch(\..*)?")
+
+    @cached_property
+    def has_imports(self) -> bool:
+        return bool(self.in_imports)
 
     @cached_property
     def torch(self) -> str:
@@ -89,29 +146,44 @@ class Program(Tree):
         line = self.lines[self.line(node) - 1]
         return line[: len(line) - len(line.lstrip(" \t"))]
 
-    def without_grad(self, node: Node) -> bool:
-        """Whether the node stands under `no_grad`, as a block or a decorator."""
+    def ends_a_cell(self, statement: Node) -> bool:
+        """A notebook displays the value of such a statement, and any source may be a cell."""
+        if self.parent[statement] is not self.module:
+            return False
+        rest = (line.strip() for line in self.lines[self.last_line(statement) :])
+        return next((line for line in rest if line[:1] not in ("", "#")), CELL_BREAK) == CELL_BREAK
+
+    def conditions(self, node: Node) -> Iterator[Node]:
+        """Every part of the tests that the node stands under, and of what their names hold."""
         for above in self.ancestors(node):
-            switches: list[Node] = []
-            if isinstance(above, cst.With):
-                switches = [item.item for item in above.items]
-            elif isinstance(above, cst.FunctionDef):
-                switches = [decorator.decorator for decorator in above.decorators]
-            names = {self.qualified(getattr(switch, "func", switch)) for switch in switches}
-            if names & {"torch.no_grad", "torch.inference_mode"}:
-                return True
-            if isinstance(above, FUNCTIONS) or any(name.endswith("_grad") for name in names):
+            if isinstance(above, cst.If | cst.IfExp) and "__name__" not in self.source(above.test):
+                for part in walk(above.test):
+                    yield part
+                    sources = self.sources(part) if dotted(part) and self.is_variable(part) else []
+                    for source in sources:
+                        yield from walk(source) if isinstance(source, cst.BaseExpression) else ()
+
+    def is_caught(self, node: Node) -> bool:
+        """Whether the function that holds the node may catch its error, and run on."""
+        for inner, above in zip((node, *self.ancestors(node)), self.ancestors(node), strict=False):
+            if isinstance(above, FUNCTIONS):
                 break
+            if isinstance(above, cst.Try | cst.TryStar) and inner is above.body:
+                if {self.qualified(each.type) for each in above.handlers} - _UNRELATED_ERRORS:
+                    return True
+            elif isinstance(above, cst.With):
+                managers = {
+                    self.qualified(getattr(each.item, "func", None)) for each in above.items
+                }
+                if managers & {"contextlib.suppress", "pytest.raises"}:
+                    return True
         return False
 
-    def is_guarded(self, node: Node, pattern: str) -> bool:
-        """Whether the node is in a `try`, or under a condition that matches the pattern."""
-        return any(
-            isinstance(above, cst.Try)
-            or isinstance(above, cst.If | cst.IfExp)
-            and re.search(pattern, self.source(above.test), re.IGNORECASE)
-            for above in self.ancestors(node)
-        )
+    def is_for_old_versions(self, node: Node) -> bool:
+        """Whether the node is a fallback, or stands under a test of a version."""
+        if self.is_caught(node) or self.enclosing(node, cst.ExceptHandler):
+            return True
+        return any(_VERSION.fullmatch(self.qualified(part)) for part in self.conditions(node))
 
     @cached_property
     def _method_calls(self) -> dict[str, list[cst.Call]]:

@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 
 import libcst as cst
 
+from .aliasing import way_out
 from .names import FUNCTIONS, Binding, Names
 from .syntax import Node, argument, dotted, has_stars, is_in_place, literal, method_name, walk
 
@@ -14,10 +16,10 @@ class Usage:
         self.names, self.tree = names, names.tree
         self.uses: dict[Binding, list[Node]] = defaultdict(list)
         self.written: dict[Binding, list[Node]] = defaultdict(list)  # what was put into it
-        self.mutated: set[Binding] = set()
         self.resized: set[Binding] = set()
         self.reflagged: set[Binding] = set()  # `requires_grad`, or a loss's `reduce`, is set later
-        self.backward_roots: set[frozenset[Binding]] = set()  # so each has one element
+        # What has one element, with the calls of `backward` that show it.
+        self.backward_roots: dict[frozenset[Binding], list[Node]] = {}
         self._returns: dict[Node | None, list[Node]] = defaultdict(list)
         for node in self.tree.nodes:
             if isinstance(node, cst.Return | cst.Yield):
@@ -27,6 +29,39 @@ class Usage:
                     self.uses[binding].append(node)
                 self._note(node, bindings)
         self._definitions = {b.source: b for b in names.bindings if b.source}
+
+    @cached_property
+    def escaped(self) -> set[Binding]:
+        """The bindings whose object can be reached by another name, or by other code."""
+        found = set()
+        for binding in self.names.bindings:
+            statement = self.tree.parent.get(binding.source) if binding.source else None
+            exits = filter(None, (way_out(use, self.names) for use in self.uses[binding]))
+            if (
+                "." in binding.name
+                or binding.name in self.names.shared
+                or len(getattr(statement, "targets", ())) > 1
+                or not all(self._gives_up(binding, exit) for exit in exits)
+            ):
+                found.add(binding)
+        return found
+
+    def _gives_up(self, binding: Binding, exit: Node) -> bool:
+        """Whether the name ends where its object leaves, as in `x = f(x)` and `return x`."""
+        if not binding.source or self.names.scope(binding.source) is not self.names.scope(exit):
+            return False
+        return isinstance(self.tree.parent[exit], cst.Return) or self.replaces(exit, binding.name)
+
+    def replaces(self, expression: Node, name: str, inner: Node | None = None) -> bool:
+        """Whether the expression is the `f(x)` of `x = f(x)`, and it alone sees the old `x`.
+
+        With `inner`, only that part of it may.
+        """
+        binding, statement = self.bound_to(expression), self.tree.enclosing(expression, cst.Assign)
+        if not binding or binding.name != name or not statement:
+            return False
+        others = set(walk(statement.value)) - set(walk(inner or expression))
+        return not any(dotted(node) == name for node in others)
 
     def _is_read(self, node: Node) -> bool:
         if not dotted(node) or (isinstance(node, cst.Name) and not self.tree.is_variable(node)):
@@ -38,9 +73,7 @@ class Usage:
 
     def _note(self, use: Node, bindings: frozenset[Binding]) -> None:
         tree, parent = self.tree, self.tree.parent[use]
-        if isinstance(parent, cst.AugAssign) and parent.target is use:
-            self.mutated |= bindings
-        elif isinstance(parent, cst.Subscript) and tree.is_written(parent):
+        if isinstance(parent, cst.Subscript) and tree.is_written(parent):
             store = tree.enclosing(parent, cst.Assign) or tree.enclosing(parent, cst.AugAssign)
             self._write(bindings, [store.value] if store else [])
         elif isinstance(parent, cst.Attribute):
@@ -67,22 +100,37 @@ class Usage:
                     self.resized |= bindings
 
     def _write(self, bindings: frozenset[Binding], values: list[cst.BaseExpression]) -> None:
-        self.mutated |= bindings
         for binding in bindings:
             self.written[binding] += values
 
     def mark_single(self, root: Node) -> None:
         """`backward()` needs one element, and so do the terms of a sum that has one element."""
-        stack = [root]
+        stack, seen = [root], set()
         while stack:
             node = stack.pop()
             if isinstance(node, cst.BinaryOperation):
                 if isinstance(node.operator, cst.Add | cst.Subtract):
                     stack += [node.left, node.right]
             elif dotted(node) and (bindings := self.names.reaching(node)):
-                if bindings not in self.backward_roots and len(bindings) == 1:
+                if bindings not in seen and len(bindings) == 1:
+                    seen.add(bindings)
                     stack += [b.source for b in bindings if b.source and not b.path]
-                self.backward_roots.add(bindings)
+                self.backward_roots.setdefault(bindings, []).append(root)
+
+    def surely_runs_with(self, root: Node, use: Node) -> bool:
+        """Whether a run that gets to `use` also calls `backward` on `root`, before or after."""
+        tree = self.tree
+        statement = tree.enclosing(root, cst.Expr)
+        if not statement or tree.parent[tree.parent[root]] is not statement.value:
+            return False
+        if self.names.block(root) not in tree.ancestors(use):
+            return False
+        return not any(tree.start(use) < jump < tree.start(root) for jump in self._jumps)
+
+    @cached_property
+    def _jumps(self) -> list[int]:
+        kinds = (cst.Return, cst.Yield, cst.Break, cst.Continue, cst.Raise)
+        return [self.tree.end(node) for node in self.tree.nodes if type(node) in kinds]
 
     def definition(self, node: Node) -> cst.FunctionDef | cst.ClassDef | None:
         """The function or class of this file that a name stands for."""

@@ -29,6 +29,9 @@ Hint = Literal[
     "picked",  # indexed with integers only, so perhaps one element
     "quotient",  # an integer tensor after `/`: integers on 0.3, floats today
     "wide",  # a layer's output, so probably two or more dimensions
+    "column",  # its last dimension has length 1
+    "or_number",  # a plain number on some path, as a total is before its loop
+    "custom",  # a module that holds layers which are not torch's own
 ]
 DType = Literal["float", "int", "bool", "byte"]
 T = TypeVar("T")
@@ -82,6 +85,12 @@ class Value(NamedTuple):
         items = tuple(item._cut(depth - 1) for item in self.items or ()) if few else None
         return self.but(items=items, element=self.element and self.element._cut(depth - 1))
 
+    def exposed(self) -> "Value":
+        """What stays true when other code can get hold of the object."""
+        if self.kind in ("sequence", "iterator"):
+            return Value(self.kind)
+        return self if self.foreign else self.but(history=None)
+
     def reshaped(self, ndim: int | None, *hints: Hint) -> "Value":
         return self.but(ndim=ndim, single=False, hints=frozenset(hints) | self.hints & _IN_VALUES)
 
@@ -89,7 +98,6 @@ class Value(NamedTuple):
 UNKNOWN = Value()
 NONE = Value("none", history=False)
 OBJECT = Value("object", history=False)
-BATCH = Value("batch", history=False)
 OUTPUT = Value("likely", history=True, origin="variable")
 
 
@@ -120,7 +128,8 @@ def join(options: Iterable[Value]) -> Value:
     kinds = {value.kind for value in values}
     if "number" in kinds and kinds & {"tensor", "likely"}:
         # `total = 0` before a loop that adds tensors to it.
-        return join(value for value in values if value.kind != "number")
+        tensor = join(value for value in values if value.kind != "number")
+        return tensor.but(hints=tensor.hints | {"or_number"})
     kind = agreed(value.kind for value in values)
     if kind is None and kinds & {"tensor", "likely"} and not any(v.foreign for v in values):
         kind = "tensor" if kinds == {"tensor", "batch"} else "likely"
@@ -156,7 +165,9 @@ def broadcast(*operands: Value) -> Value:
     if "permuted" in given:
         hints.add("strided")
     if all(value.kind == "number" for value in operands[1:]):
-        hints |= operands[0].hints & {"reduced", "picked"}
+        hints |= operands[0].hints & {"reduced", "picked", "column"}
+    if all(value.kind == "number" or "or_number" in value.hints for value in operands):
+        hints |= given & {"or_number"}
     if all(value.ndim == 0 or "picked" in value.hints for value in operands):
         hints |= given & {"picked"}
     return Value(

@@ -13,6 +13,6 @@ from . import (  # noqa: F401
     variables,
     volatile,
 )
-from .table import RULES, Hit
+from .table import NOT_CAUGHT, RULES, Hit, Rule
 
-__all__ = ["RULES", "Hit"]
+__all__ = ["NOT_CAUGHT", "RULES", "Hit", "Rule"]

@@ -4,12 +4,12 @@ import re
 
 import libcst as cst
 
-from ...findings import Severity
 from ..analysis.operations import is_loss
 from ..analysis.program import Program
 from ..analysis.syntax import (
     Node,
     argument,
+    attribute,
     has_stars,
     indices,
     keyword,
@@ -130,7 +130,8 @@ def mask_arithmetic(node: Node, code: Program) -> Hit | None:
         if code.era == "modern":
             return None
         message = "Comparisons give bool tensors now, so True + True is True. It was 2."
-        return Hit("mask", "warning", message, "Cast with `.long()` to count, or write `|` for or.")
+        fix = "Cast with `.long()` to count, or write `|` for or."
+        return Hit("mask", "warning" if _is_tested_for_two(node, code) else "note", message, fix)
     counts = operator in ("AddAssign", "MultiplyAssign") and right.dtype == "int"
     if counts and left.kind == "tensor" and left.dtype == "bool" and code.era != "modern":
         message = f"If {code.quote(found[0])} is a mask, it is bool now and cannot hold a number."
@@ -143,11 +144,24 @@ def mask_arithmetic(node: Node, code: Program) -> Hit | None:
     edits = []
     inverts = isinstance(found[0], cst.Integer) and literal(found[0]) == 1
     is_atom = isinstance(found[2], ATOMS) or getattr(found[2], "lpar", None)
+    inverts &= isinstance(node, cst.BinaryOperation) and "or_number" not in right.hints
     if sure and inverts and is_atom and not _is_added(node, code):
         edits = [Edit(code.start(node), code.start(found[2], True), "~")]
     message = "Comparisons give bool tensors now, and subtraction refuses them."
     fix = "Invert a mask with `~`, or cast it with `.float()` for arithmetic."
     return Hit("mask", "warning" if sure else "note", message, fix, edits)
+
+
+def _is_tested_for_two(total: Node, code: Program) -> bool:
+    """As an "or", the sum of two masks still works."""
+    binding = code.usage.bound_to(total)
+    for use in code.usage.uses[binding] if binding else [total]:
+        parent = code.parent[use]
+        if isinstance(parent, cst.Comparison) and literal(parent.comparisons[0].comparator) == 2:
+            return True
+        if attribute(parent, "eq") and (call := code.call_of(parent)):
+            return literal(argument(call, 0, "other")) == 2
+    return False
 
 
 def _is_added(node: Node, code: Program) -> bool:
@@ -162,7 +176,8 @@ def inverted_mask(node: cst.UnaryOperation, code: Program) -> Hit | None:
     value = code.value(node.expression)
     if isinstance(node.operator, cst.BitInvert) and _holds(value, "byte") and code.era != "modern":
         message = "`~` flips all eight bits of a ByteTensor: 1 gives 254. It gave 0."
-        return Hit("mask", "warning", message, "Call `.bool()` on the mask first.")
+        fix = "Call `.bool()` on the mask first."
+        return Hit("mask", "warning" if code.era == "old" else "note", message, fix)
     if isinstance(node.operator, cst.Minus) and value.kind == "tensor" and value.dtype == "bool":
         message = "Comparisons give bool tensors now, and `-` refuses them."
         return Hit("mask", "warning", message, "Cast the mask with `.float()` first.")
@@ -186,8 +201,12 @@ def byte_mask(node: cst.Call | cst.Subscript, code: Program) -> Hit | None:
             return None  # one element of a ByteTensor was an integer, not a mask
         certain = value.kind == "tensor" and (not indexed or indexed.kind == "tensor")
         edits = append(code, mask, ".bool()") if certain else []
-        severity: Severity = "warning" if certain or not indexed else "note"
-        return Hit("mask", severity, "Masks must be bool now, not uint8.", "Add `.bool()`.", edits)
+        stored = code.parent[code.parent[node]] if code.is_written(node) else None
+        fills = isinstance(stored, cst.Assign) and code.value(stored.value).kind == "number"
+        if indexed and not (fills and certain):  # `x[mask] = 0` calls `masked_fill_`
+            message = "A uint8 mask as an index is deprecated, and `x[mask] = 0` refuses it."
+            return Hit("mask", "note", message, "Add `.bool()`.", edits)
+        return Hit("mask", "warning", "Masks must be bool now, not uint8.", "Add `.bool()`.", edits)
     if isinstance(node, cst.Call) and value.dtype != "bool" and code.era == "old":
         message = f"If {code.quote(mask)} is a ByteTensor, this raises: masks must be bool now."
         return Hit("mask", "note", message, "Add `.bool()`.")
@@ -199,30 +218,28 @@ def view_of_strided(call: cst.Call, code: Program) -> Hit | None:
     tensor = receiver(call, "view")
     if not tensor or code.era == "modern" or "strided" not in code.value(tensor).hints:
         return None
-    if not all(code.value(size).kind == "number" for size in positional(call)):
-        return None
+    sizes = positional(call)
+    if len(sizes) < 2 and not (sizes and code.value(sizes[0]).kind == "number"):
+        return None  # perhaps a dtype
     message = (
         "A result computed from a transposed tensor keeps its layout now, so `view` can raise."
     )
     certain = code.era == "old" and code.value(tensor).kind == "tensor"
     edits = rename_callee(code, call, "reshape") if certain else []
-    lesson = "02_memory_and_views.ipynb"
-    return Hit(
-        "view", "warning" if certain else "note", message, "Use `reshape`.", edits, (), lesson
-    )
+    return Hit("view", "note", message, "Use `reshape`.", edits, (), "02_memory_and_views.ipynb")
 
 
 @rule(cst.Call)
 def loss_target(call: cst.Call, code: Program) -> Hit | None:
-    name = code.qualified(call.func) or str(code.value(call.func).maker)
+    maker = code.value(call.func).maker
+    name = code.qualified(call.func) or (maker if isinstance(maker, str) else "")
     nodes = argument(call, 0, "input"), argument(call, 1, "target")
     if not nodes[0] or not nodes[1] or code.value(call).kind == "loss":
         return None
     output, target = code.value(nodes[0]), code.value(nodes[1])
-    known = is_loss(name)
-    if not known and not re.search("criterion|loss_f", code.source(call.func), re.IGNORECASE):
+    if not is_loss(name):
         return None
-    if re.search(r"NLLLoss|CrossEntropy|\.nll_loss|\.cross_entropy", name) or not known:
+    if re.search(r"NLLLoss|CrossEntropy|\.nll_loss|\.cross_entropy", name):
         picked = (
             isinstance(nodes[1], cst.Subscript) and all(indices(nodes[1])) and not target.foreign
         )
@@ -241,27 +258,24 @@ def loss_target(call: cst.Call, code: Program) -> Hit | None:
     column = "wide" in output.hints and output.ndim is None and target.ndim == 1
     fix = "Give both the same shape, for example with `target.view_as(output)`."
     outcome = (
-        "raises" if binary else "broadcasts (N, 1) against (N) to (N, N) and gives a wrong loss"
+        "Today this loss raises unless the shapes are the same."
+        if binary
+        else "Today (N, 1) against (N) broadcasts to (N, N), and gives a wrong loss."
     )
-    if (None not in ranks and len(ranks) == 2 and 0 not in ranks) or (
-        column and code.era != "modern"
-    ):
-        message = (
-            f"The output and the target differ in shape. 0.3 let that pass; today it {outcome}."
-        )
-        return Hit(
-            "loss-target", "warning" if binary or code.era != "modern" else "note", message, fix
-        )
+    if None not in ranks and len(ranks) == 2 and 0 not in ranks:
+        message = f"The output and the target differ in shape, which 0.3 let pass. {outcome}"
+        is_square = ranks == {1, 2} and "column" in output.hints | target.hints
+        return Hit("loss-target", "warning" if binary or is_square else "note", message, fix)
     matched = any(method_name(node).endswith(("_as", "_like")) for node in nodes)
     # A file that was migrated before has no old idiom left, so the shapes must give a reason.
     has_columns = "wide" in output.hints or output.ndim == 2
     is_flat = target.ndim == 1 and "squeezed" not in output.hints
     doubtful = {
         "old": binary or target.ndim == 1,
-        "unknown": binary and (has_columns or is_flat),
+        "unknown": column or (binary and (has_columns or is_flat)),
         "modern": binary and column,
     }
     if doubtful[code.era] and None in ranks and not matched:
-        message = f"0.3 let the two shapes differ here. If they do, today it {outcome}."
+        message = f"0.3 let the output and the target differ in shape here. {outcome}"
         return Hit("loss-target", "note", message, fix)
     return None

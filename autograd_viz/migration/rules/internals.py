@@ -13,7 +13,6 @@ from ..analysis.syntax import (
     literal,
     receiver,
 )
-from .python2 import VERSION_TEST
 from .table import Hit, rule
 
 _DATASET_FIELDS = ("data_tensor", "target_tensor")
@@ -29,7 +28,7 @@ def layer_backend(node: cst.Attribute, code: Program) -> Hit | None:
     is_layer = value.kind == "module" or code.inherits(value.maker, r"torch\.nn\.\w+")
     # What a backend held were classes, such as `_backend.Embedding`.
     may_be_one = value.kind is None and code.uses_torch and node.attr.value[0].isupper()
-    if not (is_layer or may_be_one) or code.is_guarded(node, VERSION_TEST):
+    if not (is_layer or may_be_one) or code.is_for_old_versions(node):
         return None
     message, fix = "Torch's layers have no `_backend` any more.", "Use `torch.nn.functional`."
     return Hit("removed", "warning" if is_layer else "note", message, fix)
@@ -77,8 +76,8 @@ def dataset_fields(node: cst.Call | cst.Attribute, code: Program) -> Hit | None:
     if not (owner := attribute(node, *_DATASET_FIELDS)) or code.is_written(node):
         return None
     certain = all(_makes_a_dataset(source, code) for source in code.sources(owner))
-    of_a_loader = attribute(owner, "dataset") and "TensorDataset" in code.words
-    if not (certain or of_a_loader) or code.names.reaching(node):
+    of_a_loader = attribute(owner, "dataset") and code.mentions(r"torch\..*\.TensorDataset")
+    if not (certain or of_a_loader) or code.names.reaching(node) or not code.may_be_torchs(node):
         return None
     fix = f"Read `.tensors[{_DATASET_FIELDS.index(node.attr.value)}]`."
     return Hit("removed", "warning" if certain else "note", message, fix)

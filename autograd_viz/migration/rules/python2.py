@@ -6,10 +6,9 @@ import libcst as cst
 
 from ...findings import Severity
 from ..analysis.program import Program
-from ..analysis.syntax import Node, argument, attribute, method_name, receiver
+from ..analysis.syntax import Node, argument, attribute, dotted, method_name, receiver
 from .table import Hit, rule
 
-VERSION_TEST = r"version|py[23]|hasattr"
 _BUILTINS = {
     "xrange": "range",
     "raw_input": "input",
@@ -36,13 +35,18 @@ def old_name(node: cst.Name | cst.Call, code: Program) -> Hit | None:
         is_defined = code.is_written(node) or getattr(code.parent[node], "name", None) is node
         if is_defined or code.qualified(node):
             return None
+        certain = not code.names.star_imports
     else:
         name, new = method_name(node), _METHODS.get(method_name(node))
-        if not new or code.qualified(node.func) or code.value(node.func.value).maker:  # type: ignore[attr-defined]
+        owner = receiver(node, name)
+        if not new or not owner or code.qualified(node.func) or code.value(owner).maker:
             return None
-    if code.is_guarded(node, VERSION_TEST):
+        certain = code.value(owner).kind == "dict"
+        if not certain and name in code.names.own_attributes:
+            return None
+    if code.is_for_old_versions(node):
         return None
-    severity: Severity = "note" if code.names.star_imports else "warning"
+    severity: Severity = "warning" if certain else "note"
     return Hit("removed", severity, f"`{name}` is gone.", f"Use `{new}`.")
 
 
@@ -86,10 +90,16 @@ def fractional_size(node: cst.Arg | cst.Slice, code: Program) -> Hit | None:
     if not (size := next((size for size in sizes if _is_quotient(size, code)), None)):
         return None
     if isinstance(node, cst.Arg):
-        call = code.parent[node]
-        name = isinstance(call, cst.Call) and (code.qualified(call.func) or method_name(call))
-        if not _SIZED.fullmatch(name or ""):
+        if not isinstance(call := code.parent[node], cst.Call):
             return None
+        name = code.qualified(call.func) or method_name(call) * code.may_be_torchs(call.func)
+        if not _SIZED.fullmatch(name):
+            return None
+        is_option = node.keyword or ("BatchNorm" in name and node is not call.args[0])
+        if is_option and not dotted(node.keyword).endswith(("_features", "_channels", "_size")):
+            return None
+        if name.endswith("Tensor") and len(call.args) == 1 and not code.value(size).kind:
+            return None  # an array is divided too
     elif attribute(getattr(code.enclosing(node, cst.Subscript), "value", None), *_FLOAT_SLICES):
         return None
     message = f"A size must be an integer, and in Python 3 {code.quote(size)} is a float."

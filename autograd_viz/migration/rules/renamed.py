@@ -5,9 +5,8 @@ import libcst as cst
 from ...findings import Severity
 from ..analysis.operations import words
 from ..analysis.program import Program
-from ..analysis.syntax import Node, attribute, dotted, method_name, receiver
+from ..analysis.syntax import Node, attribute, method_name, receiver
 from ..text import ASYNC, Edit
-from .python2 import VERSION_TEST
 from .table import Hit, replace, rule
 
 _INITIALISERS = words(
@@ -24,37 +23,54 @@ RENAMED = {
     "torchvision.transforms.Scale": "Resize",
     "torchvision.transforms.RandomSizedCrop": "RandomResizedCrop",
 }
+# Each gives the numbers of the old call, written with the old names of the arguments.
 _SOLVERS = {
-    "gesv": "torch.linalg.solve(A, B)",
-    "solve": "torch.linalg.solve(A, B)",
-    "symeig": "torch.linalg.eigh",
-    "eig": "torch.linalg.eig",
-    "gels": "torch.linalg.lstsq(A, B)",
-    "lstsq": "torch.linalg.lstsq(A, B)",
-    "potrf": "torch.linalg.cholesky(A, upper=True)",
-    "potrs": "torch.cholesky_solve",
-    "potri": "torch.cholesky_inverse",
-    "trtrs": "torch.linalg.solve_triangular",
-    "pstrf": "torch.linalg.cholesky",
-    "matrix_rank": "torch.linalg.matrix_rank",
-    "btrifact": "torch.linalg.lu_factor",
-    "btrisolve": "torch.linalg.lu_solve",
+    "gesv": "Use `torch.linalg.solve(A, B)`. The matrix comes first, and only X is returned.",
+    "symeig": "Use `torch.linalg.eigh(A, UPLO='U')`, or `'L'` for the old `upper=False`.",
+    "eig": "Use `torch.linalg.eig(A)`. Its results are complex numbers, not pairs of floats.",
+    "gels": "Use `torch.linalg.lstsq(A, B).solution`. It has no extra rows for the residuals.",
+    "potrf": "Use `torch.linalg.cholesky(A, upper=True)`. True was the old default.",
+    "potrs": "Use `torch.cholesky_solve(B, U, upper=True)`. True was the old default.",
+    "potri": "Use `torch.cholesky_inverse(U, upper=True)`. True was the old default.",
+    "trtrs": (
+        "Use `torch.linalg.solve_triangular(A, B, upper=True)`. "
+        "The matrix comes first, and only X is returned."
+    ),
+    "pstrf": (
+        "Torch has no pivoted Cholesky now. For a positive definite matrix, use "
+        "`torch.linalg.cholesky(A, upper=True)`, with no pivots. It refuses a semidefinite one: "
+        "there, take `w, V = torch.linalg.eigh(A)` and `U = (V * w.clamp(min=0).sqrt()).T`, "
+        "which is a factor but is not triangular."
+    ),
+    "matrix_rank": "Use `torch.linalg.matrix_rank(A)`.",
+    "btrifact": "Use `torch.linalg.lu_factor(A)`.",
+    "btrisolve": (
+        "Use `torch.linalg.lu_solve(LU, pivots, B)`. The right-hand side comes last, "
+        "and a batch of vectors needs `.unsqueeze(-1)`."
+    ),
 }
-_METHODS = {**_SOLVERS, "masked_copy": "masked_scatter", "index": "tensor[indices]"}
-# What to use in place of each. The arguments or the results differ, so none is rewritten.
-REMOVED = {
-    **{f"torch.{name}": f"`{new}`" for name, new in _SOLVERS.items()},
+_SOLVERS |= {"solve": _SOLVERS["gesv"], "lstsq": _SOLVERS["gels"]}
+_TRANSFORMS = {
+    "fft": "torch.view_as_real(torch.fft.fftn(torch.view_as_complex(x), dim=dims))",
+    "ifft": "torch.view_as_real(torch.fft.ifftn(torch.view_as_complex(x), dim=dims))",
+    "rfft": "torch.view_as_real(torch.fft.rfftn(x, dim=dims))",
+    "irfft": "torch.fft.irfftn(torch.view_as_complex(x), s=signal_sizes, dim=dims)",
+}
+_METHODS = {
+    **_SOLVERS,
     **{
-        f"torch.{name}": f"`torch.fft.{name}`, with complex tensors"
-        for name in ("rfft", "irfft", "ifft")
+        name: f"Use `{new}`, where `dims = list(range(-signal_ndim, 0))`."
+        for name, new in _TRANSFORMS.items()
     },
+}
+_FUNCTIONS = {f"torch.{name}": fix for name, fix in _METHODS.items()}
+_METHODS |= {"masked_copy": "Use `x.masked_scatter(mask, source)`.", "index": "Use `x[indices]`."}
+# What to use in place of each. The arguments or the results differ, so none is rewritten.
+_REPLACEMENTS = {
     "torch.utils.bottleneck": "`torch.profiler`",
     "torch.utils.ffi": "`torch.utils.cpp_extension`",
-    "torch.utils.serialization": "weights saved from PyTorch; Lua files cannot be read any more",
-    "torch.utils.trainer": "a training loop of your own",
     "torch.legacy": "`torch.nn`",
     "torch._thnn": "`torch.nn.functional`",
-    "torch._six": "Python's own `str` and `collections.abc`",
     "torch._TensorBase": "`torch.Tensor`",
     "torch.tensor._TensorBase": "`torch.Tensor`",
     "torch.nn._functions": "`torch.nn.functional`",
@@ -65,7 +81,6 @@ REMOVED = {
     "torch.utils.data.dataloader._DataLoaderIter": "`iter(loader)`",
     "torch.utils.data.dataloader.pin_memory_batch": "`DataLoader(..., pin_memory=True)`",
     "torch.autograd.gradcheck.zero_gradients": "`x.grad = None`",
-    "torch.autograd.traceable": "the class with no decorator",
     "torch.nn.backends.thnn": "`torch.nn.functional`",
     # Not torch, but these stop scripts of the same age.
     **{f"numpy.{name}": f"`{name}`" for name in ("float", "int", "object", "str", "complex")},
@@ -91,6 +106,16 @@ REMOVED = {
     "cPickle": "`pickle`",
     "sklearn.cross_validation": "`sklearn.model_selection`",
 }
+_NO_LUA = "Lua files cannot be read any more. Use weights that were saved from PyTorch."
+REMOVED = {
+    **_FUNCTIONS,
+    **{name: f"Use {new}." for name, new in _REPLACEMENTS.items()},
+    "torch.utils.serialization.load_lua": _NO_LUA,
+    "torch.utils.serialization.read_lua_file": _NO_LUA,
+    "torch.utils.trainer": "Write a training loop of your own.",
+    "torch._six": "Use Python's own `str` and `collections.abc`.",
+    "torch.autograd.traceable": "Leave the decorator out.",
+}
 
 
 @rule(cst.Name, cst.Attribute, cst.ImportAlias)
@@ -99,16 +124,12 @@ def renamed(node: cst.Name | cst.Attribute | cst.ImportAlias, code: Program) -> 
     if not (new := DEPRECATED.get(old) or RENAMED.get(old)):
         return None
     short = old.rpartition(".")[2]
-    if isinstance(node, cst.Attribute):
-        edits = replace(code, node.attr, new)
-    elif isinstance(node, cst.Name):
+    if isinstance(node, cst.Name):
         return None  # changed together with its import
-    elif node.asname or new in code.words:
+    if isinstance(node, cst.Attribute):
+        edits = replace(code, node.attr, new) if code.call_of(node) else []
+    else:  # the old name stays bound, for the files that import it from here
         edits = replace(code, node.name, new if node.asname else f"{new} as {short}")
-    else:
-        binding = code.usage.bound_to(node)
-        uses = code.usage.uses[binding] if binding else []
-        edits = [edit for name in (node.name, *uses) for edit in replace(code, name, new)]
     severity: Severity = "warning" if old in RENAMED else "note"
     return Hit("renamed", severity, f"`{short}` is now called `{new}`.", f"Use `{new}`.", edits)
 
@@ -124,35 +145,38 @@ def _meaning(node: Node, code: Program) -> str:
 @rule(cst.Name, cst.Attribute, cst.ImportAlias)
 def removed(node: Node, code: Program) -> Hit | None:
     name = _meaning(node, code)
+    if name.startswith("torch.fft") and (name != "torch.fft" or not code.call_of(node)):
+        return None  # a module now
     if isinstance(node, cst.ImportAlias):
         name = next((old for old in REMOVED if f"{name}.".startswith(f"{old}.")), "")
-    advice = REMOVED.get(name)
-    if name == "torch.fft" and code.call_of(node):
-        name, advice = "torch.fft()", "`torch.fft.fft`, with complex tensors"
-    elif (method := method_name(code.call_of(node))) in _METHODS and not name:
+    fix = REMOVED.get(name)
+    if (method := method_name(code.call_of(node))) in _METHODS and not name:
         owner = attribute(node, method)
         if owner and code.value(owner).kind == "tensor":
-            name, advice = method, f"`{_METHODS[method]}`"
-    if not advice or code.is_guarded(node, VERSION_TEST):
+            name, fix = method, _METHODS[method]
+    if not fix or code.is_for_old_versions(node) or code.is_written(node):
         return None
     lesson = (
         "10_what_else_came_with_0_4.ipynb" if "fft" in name or "bottleneck" in name else Hit.lesson
     )
-    return Hit("removed", "warning", f"`{name}` is gone.", f"Use {advice}.", lesson=lesson)
+    shown = "torch.fft()" if name == "torch.fft" else name
+    return Hit("removed", "warning", f"`{shown}` is gone.", fix, lesson=lesson)
 
 
 @rule(cst.Attribute)
 def renamed_attribute(node: cst.Attribute, code: Program) -> Hit | None:
-    if attribute(node, "saved_variables") and _in_function_class(node, code):
+    if attribute(node, "saved_variables") and _is_saved_by_torch(node, code):
         edits = replace(code, node.attr, "saved_tensors")
         message = "`saved_variables` is now called `saved_tensors`."
         return Hit("renamed", "note", message, "Use `saved_tensors`.", edits)
     owner = attribute(node, "creator", "previous_functions")
-    if not owner or not code.uses_torch or code.value(owner).foreign:
+    if not owner or not code.uses_torch or not code.may_be_torchs(node):
+        return None
+    if _is_ever_set(node.attr.value, code):
         return None
     value = code.value(owner)
-    certain = value.tensorish or bool(attribute(owner, "grad_fn"))
-    if not certain and code.era != "old":
+    certain = value.kind == "tensor" or bool(attribute(owner, "grad_fn"))
+    if not certain and not value.tensorish and code.era != "old":
         return None
     new = "grad_fn" if node.attr.value == "creator" else "next_functions"
     edits = replace(code, node.attr, new) if value.kind == "tensor" and new == "grad_fn" else []
@@ -160,9 +184,14 @@ def renamed_attribute(node: cst.Attribute, code: Program) -> Hit | None:
     return Hit("renamed", "warning" if certain else "note", message, f"Use `{new}`.", edits)
 
 
-def _in_function_class(node: Node, code: Program) -> bool:
-    owner = code.enclosing(node, cst.ClassDef)
-    return bool(owner) and any("Function" in dotted(base.value) for base in owner.bases)  # type: ignore[union-attr]
+def _is_saved_by_torch(node: Node, code: Program) -> bool:
+    in_function = code.inherits(code.enclosing(node, cst.ClassDef), r"torch\.autograd\.\w*Function")
+    return in_function and not _is_ever_set("saved_variables", code)
+
+
+def _is_ever_set(name: str, code: Program) -> bool:
+    """Tensors take new attributes, so a program may have its own of this name."""
+    return any(binding.name.endswith(f".{name}") for binding in code.names.bindings)
 
 
 @rule(cst.Name)
@@ -184,10 +213,18 @@ def next_method(call: cst.Call, code: Program) -> Hit | None:
     if not iterator or call.args:
         return None
     value = code.value(iterator)
-    certain = value.kind == "iterator"
-    if not certain and (value.kind or code.era != "old"):
+    certain = all(
+        code.qualified(getattr(source, "func", None)) == "builtins.iter"
+        for source in code.sources(iterator)
+    )
+    if not (certain or value.kind == "iterator") and (value.kind or code.era != "old"):
+        return None
+    of_a_loader = value.element is not None and value.element.kind == "batch"
+    if "next" in code.names.own_attributes and not of_a_loader:
         return None
     start, end = code.start(call), code.end(iterator, True)
     edits = [Edit(start, start, "next("), Edit(end, code.end(call), ")")] if certain else []
-    message = "The iterator of a DataLoader has no `.next()` any more."
-    return Hit("removed", "warning" if certain else "note", message, "Use `next(iterator)`.", edits)
+    message = "Most iterators have no `.next()` any more, and that of a DataLoader is one of them."
+    return Hit(
+        "removed", "warning" if of_a_loader else "note", message, "Use `next(iterator)`.", edits
+    )

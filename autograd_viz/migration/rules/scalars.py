@@ -1,17 +1,18 @@
 """Since 0.4 a single number is a tensor with no dimensions."""
 
 import re
+from string import Formatter
 
 import libcst as cst
 
 from ...findings import Severity
+from ..analysis.aliasing import origins
 from ..analysis.operations import REDUCTIONS
 from ..analysis.program import Program
 from ..analysis.syntax import (
     Node,
     argument,
     attribute,
-    dotted,
     indices,
     literal,
     method_name,
@@ -22,7 +23,7 @@ from ..analysis.values import Value
 from ..text import Edit
 from .table import Hit, append, rename_callee, rule
 
-_LOSS_NAME = re.compile(r"loss|err|cost|criterion|penalty|nll|kld?\b|\bacc|prec\d", re.IGNORECASE)
+_PERCENT_FIELD = re.compile(r"%[^a-zA-Z%]*[a-zA-Z%]")
 
 
 def _without_conversions(node: cst.BaseExpression) -> cst.BaseExpression:
@@ -46,27 +47,37 @@ def first_element(node: cst.Subscript, code: Program) -> Hit | None:
     # `x.numpy()[0]` on a vector is everyday code today as well; `x.data[0]` is not.
     converted = base is not node.value and whole.origin == "data"
     converted &= code.era != "modern" or bool(attribute(node.value, "data"))
-    is_scalar = whole.ndim == 0 and (whole.kind != "array" or whole.origin == "data")
-    if is_scalar or (converted and owner.single and owner.ndim is None):
-        # Without `.data`, indexing kept the graph, and `.item()` would cut it.
-        certain = whole.kind != "likely" and whole.origin == "data" and not code.is_written(node)
-        certain &= not isinstance(code.parent[node], cst.Subscript | cst.Attribute)
-        edits = [Edit(code.end(base, True), code.end(node), ".item()")] if certain else []
+    if whole.ndim == 0 and (whole.kind != "array" or whole.origin == "data"):
+        was_a_number = code.value_in_this_file(node.value).origin == "data"
+        edits = _as_a_number(node, base, code) if was_a_number else []
         message = (
             f"{code.quote(base)} is a scalar. Scalars have no dimensions now, so `[0]` raises."
         )
-        fix = "Use `.item()` for the number." + " To keep the graph, drop `[0]`." * (not certain)
-        return Hit("scalar-index", "warning", message, fix, edits)
+        fix = "Use `.item()` for the number."
+        if not was_a_number:  # indexing kept the graph, and `.item()` cuts it
+            fix = "Use `.item()` for the number. To keep the graph, drop `[0]`."
+        if any("squeeze" in edit.text for edit in edits):
+            message = (
+                f"{code.quote(base)} is a scalar here, so `[0]` raises. Code in other files may "
+                "give it the shape (1,), and `.squeeze(0)` suits both. "
+                "For a Python number, write `.item()`."
+            )
+        return Hit(
+            "scalar-index", "note" if whole.kind == "likely" else "warning", message, fix, edits
+        )
     if whole.ndim is not None or owner.foreign or "wide" in whole.hints or code.is_written(node):
         return None
-    name = code.source(base)
-    sounds_scalar = bool(_LOSS_NAME.search(name)) and (code.uses_torch or "loss" in name.lower())
-    sources = [binding.source for binding in code.names.reaching(base)] if dotted(base) else []
-    is_total = any(isinstance(source, cst.AugAssign) for source in sources)
+    if converted and owner.single:
+        message = f"{code.quote(base)} holds one number. If it is a scalar, `[0]` raises today."
+        return Hit(
+            "scalar-index", "note", message, "Use `.item()`.", _as_a_number(node, base, code)
+        )
+    is_total = any(isinstance(source, cst.AugAssign) for source in code.sources(base))
     if converted:
-        doubtful = sounds_scalar or code.era == "old" or (owner.tensorish and code.era != "modern")
+        doubtful = code.era == "old" or (owner.tensorish and code.era != "modern")
+        doubtful |= code.era == "unknown" and (code.uses_torch or not code.has_imports)
     else:
-        doubtful = (sounds_scalar or is_total) and whole.origin == "data" and code.era != "modern"
+        doubtful = is_total and whole.origin == "data" and code.era != "modern"
     if not doubtful:
         return None
     message = (
@@ -74,7 +85,47 @@ def first_element(node: cst.Subscript, code: Program) -> Hit | None:
         "The source does not show its shape."
     )
     fix = "If it holds one number, use `.item()`. If it is a vector, the line still works."
-    return Hit("scalar-index", "warning" if converted and sounds_scalar else "note", message, fix)
+    return Hit("scalar-index", "note", message, fix)
+
+
+def _as_a_number(node: cst.Subscript, base: Node, code: Program) -> list[Edit]:
+    """Where `[0]` may work today it gives a tensor, which prints and adds up unlike a number."""
+    if code.is_written(node) or isinstance(code.parent[node], cst.Subscript | cst.Attribute):
+        return []
+    whole, owner = code.proven.value(node.value), code.proven.value(base)
+    if whole.kind not in ("tensor", "array") or not owner.one_element:
+        return []
+    if whole.ndim == 0 or _is_read_as_a_float(node, code):
+        return [Edit(code.end(base, True), code.end(node), ".item()")]
+    if whole.kind == "tensor" and code.value_in_this_file(node.value).ndim == 0:
+        return [Edit(code.end(node.value, True), code.end(node), ".squeeze(0)")]
+    return []
+
+
+def _is_read_as_a_float(node: Node, code: Program) -> bool:
+    """Whether the value goes straight into `float`, `%f` or `{:f}`."""
+    place = code.parent[node]
+    if isinstance(place, cst.FormattedStringExpression):
+        return not place.conversion and bool(place.format_spec)
+    holder = code.parent[place] if isinstance(place, cst.Arg | cst.Element) else node
+    siblings = [*getattr(holder, "args", ()), *getattr(holder, "elements", ())] or [place]
+    if any(getattr(each, "star", "") or type(each) is cst.StarredElement for each in siblings):
+        return False
+    position, outer = siblings.index(place), code.parent[holder]
+    if isinstance(holder, cst.Call):
+        if not isinstance(text := literal(receiver(holder, "format")), str):
+            return code.qualified(holder.func) in ("builtins.float", "builtins.int")
+        try:
+            fields = [field for field in Formatter().parse(text) if field[1] is not None]
+        except ValueError:
+            return False
+        own = [f for i, f in enumerate(fields) if (f[1] or str(i)) == str(position)]
+        return bool(own) and all(spec and not conversion for _, _, spec, conversion in own)
+    if not isinstance(outer, cst.BinaryOperation) or not isinstance(outer.operator, cst.Modulo):
+        return False
+    text = literal(outer.left) if isinstance(holder, cst.Tuple | cst.Subscript) else None
+    codes = [each[-1] for each in _PERCENT_FIELD.findall(str(text or "")) if each != "%%"]
+    return len(codes) == len(siblings) and codes[position] in "dieEfFgG"
 
 
 def _is_scalar(value: Value) -> bool:
@@ -93,8 +144,7 @@ def concatenated_scalars(call: cst.Call, code: Program) -> Hit | None:
         certain &= all(literal(arg.value) == 0 for arg in call.args[1:])
         edits = rename_callee(code, call, "stack") if certain else []
         return Hit("scalar-shape", "warning", "`torch.cat` refuses scalars.", fix, edits)
-    doubtful = "picked" in each.hints or _LOSS_NAME.search(dotted(call.args[0].value))
-    if doubtful and each.ndim is None and code.era == "old":
+    if ("picked" in each.hints or each.single) and each.ndim is None and code.era == "old":
         return Hit("scalar-shape", "note", "If these are scalars, `torch.cat` refuses them.", fix)
     return None
 
@@ -150,9 +200,11 @@ def rounded_tensor(call: cst.Call, code: Program) -> Hit | None:
         return None
     if value.kind != "tensor" and value.ndim != 0 and "picked" not in value.hints:
         return None
-    edits = append(code, subject, ".item()") if _is_scalar(value) else []
+    certain = _is_scalar(value) and "or_number" not in value.hints
+    edits = append(code, subject, ".item()") if certain else []
     message = f"{code.quote(subject)} is a tensor now, not a number, and `round` refuses tensors."
-    return Hit("tensor-as-number", "warning", message, "Add `.item()`.", edits)
+    severity: Severity = "warning" if value.kind == "tensor" else "note"
+    return Hit("tensor-as-number", severity, message, "Add `.item()`.", edits)
 
 
 def _was_a_number(value: Value) -> bool:
@@ -170,10 +222,27 @@ def tensor_as_key(node: cst.Subscript, code: Program) -> Hit | None:
     if not _was_a_number(code.value(key)) or (code.era == "modern" and not container.kind):
         return None
     message = f"{code.quote(key)} is a tensor now. A list accepts it, but no dict key equals it."
-    certain = container.kind == "dict" and _is_scalar(code.value(key)) and code.era == "old"
+    value = code.value(key)
+    fails = (
+        container.kind == "dict" and value.kind == "tensor" and not _may_be_stored(node, key, code)
+    )
+    certain = fails and value.ndim == 0 and "or_number" not in value.hints
     edits = append(code, key, ".item()") if certain else []
-    severity: Severity = "warning" if container.kind else "note"
-    return Hit("tensor-as-number", severity, message, "Add `.item()`.", edits)
+    return Hit("tensor-as-number", "warning" if fails else "note", message, "Add `.item()`.", edits)
+
+
+def _may_be_stored(lookup: cst.Subscript, key: Node, code: Program) -> bool:
+    """A dict does find the very tensor object that it was given as a key."""
+    if code.is_written(lookup) or not isinstance(key, cst.Name | cst.Subscript):
+        return code.is_written(lookup) or bool(origins(key, code.names))
+    if isinstance(key, cst.Subscript):
+        return not code.value(key.value).tensorish
+    for binding in code.names.reaching(key):
+        places = [code.parent[use] for use in code.usage.uses[binding]]
+        lookups = [code.enclosing(p, cst.Subscript) for p in places if isinstance(p, cst.Index)]
+        if binding in code.usage.escaped or any(each and code.is_written(each) for each in lookups):
+            return True
+    return False
 
 
 @rule(cst.Call, cst.Subscript)

@@ -9,6 +9,7 @@ from ..analysis.syntax import (
     Node,
     argument,
     attribute,
+    dotted,
     indices,
     literal,
     method_name,
@@ -105,5 +106,32 @@ def lost_dimension(node: cst.Call | cst.Subscript, code: Program) -> Hit | None:
         f"Until 0.2 a reduction kept its dimension. Today {code.quote(subject)} has one fewer, "
         "so this line may raise or line up the wrong axes."
     )
-    severity: Severity = "warning" if method_name(node) == "expand_as" else "note"
+    severity: Severity = "warning" if _expands_to_its_input(node, subject, code) else "note"
     return Hit("keepdim", severity, message, "Pass `keepdim=True` to the reduction.")
+
+
+def _expands_to_its_input(node: Node, subject: Node, code: Program) -> bool:
+    if not isinstance(node, cst.Call) or method_name(node) != "expand_as":
+        return False
+    model = dotted(argument(node, 0, "other"))
+    inputs = [receiver(source, *REDUCTIONS) for source in code.sources(subject)]
+    return bool(model) and all(dotted(each) == model for each in inputs)
+
+
+@rule(cst.Assign)
+def column_into_vector(node: cst.Assign, code: Program) -> Hit | None:
+    """`table[:, 0] = column`: early releases only compared the numbers of elements."""
+    place, value = node.targets[0].target, code.value(node.value)
+    if not isinstance(place, cst.Subscript) or "column" not in value.hints or value.one_element:
+        return None
+    slot, parts = code.value(place), indices(place)
+    if not value.tensorish or slot.foreign or None not in parts or not parts[-1]:
+        return None
+    fix = "Add `.squeeze(1)` to the value."
+    if (slot.ndim, value.ndim) == (1, 2):
+        message = f"{code.quote(place)} has shape (N,), so a value of shape (N, 1) raises today."
+        return Hit("keepdim", "warning", message, fix)
+    if slot.ndim not in (1, None) or value.ndim not in (2, None) or code.era == "modern":
+        return None
+    message = f"If {code.quote(place)} has shape (N,) and the value (N, 1), this raises today."
+    return Hit("keepdim", "note", message, fix)

@@ -4,6 +4,7 @@ import re
 
 import libcst as cst
 
+from ...findings import Severity
 from ..analysis.operations import is_loss
 from ..analysis.program import Program
 from ..analysis.syntax import (
@@ -16,6 +17,7 @@ from ..analysis.syntax import (
     method_name,
     positional,
     receiver,
+    walk,
 )
 from ..text import Edit
 from .table import Hit, add_argument, remove_item, rename_callee, replace, rule
@@ -57,8 +59,7 @@ def _callee(call: cst.Call, code: Program) -> str:
     """A qualified name, or the name of a method of something that may be a tensor."""
     if name := code.qualified(call.func):
         return name
-    owner = receiver(call, method_name(call))
-    return "" if not owner or code.value(owner).kind in ("object", "array") else method_name(call)
+    return method_name(call) if code.may_be_torchs(call.func) else ""
 
 
 @rule(cst.Arg)
@@ -68,8 +69,12 @@ def renamed_keyword(node: cst.Arg, code: Program) -> Hit | None:
         return None
     if not (new := _KEYWORDS.get((_callee(call, code), old))):
         return None
-    edits = [] if keyword(call, new) else replace(code, node.keyword, new)
-    return Hit("renamed", "warning", f"`{old}` is now called `{new}`.", f"Use `{new}`.", edits)
+    certain = True
+    if owner := receiver(call, "cuda"):  # many models have a `cuda(device_id)` of their own
+        certain = code.value(owner).kind == "tensor" or isinstance(code.value(owner).maker, str)
+    edits = replace(code, node.keyword, new) if certain and not keyword(call, new) else []
+    severity: Severity = "warning" if certain and old != "grad_variables" else "note"
+    return Hit("renamed", severity, f"`{old}` is now called `{new}`.", f"Use `{new}`.", edits)
 
 
 @rule(cst.Call)
@@ -92,13 +97,16 @@ def factor_first(call: cst.Call, code: Program) -> Hit | None:
         return None
     count, name = found
     is_function = code.qualified(owner) == "torch"
-    if len(call.args) != count + is_function or code.value(owner).foreign:
+    if len(call.args) != count + is_function or not (is_function or code.may_be_torchs(call.func)):
         return None
     if not (is_function or method.endswith("_") or code.value(owner).kind == "tensor"):
         return None
     factor = call.args[int(is_function)]
     moved = f"{name}={code.source(factor.value, True)}"
     edits = [remove_item(code, call.args, factor), *add_argument(code, call, moved)]
+    calls = [any(isinstance(part, cst.Call) for part in walk(arg)) for arg in call.args]
+    if calls[is_function] and any(calls[is_function + 1 :]):
+        edits = []  # they would run in another order
     message = f"Giving `{method}` its factor first is deprecated."
     return Hit("factor-first", "note", message, f"Pass it last, as `{name}=`.", edits)
 
@@ -127,20 +135,18 @@ def loss_reduction(call: cst.Call, code: Program) -> Hit | None:
 def reduction_attribute(node: cst.Attribute, code: Program) -> Hit | None:
     if not (owner := attribute(node, "size_average", "reduce")):
         return None
-    value, statement = code.value(owner), code.parent[code.parent[node]]
+    value = code.value(owner)
     inherited = code.inherits(value.maker, r"torch\.nn\.\w*Loss")
     doubtful = value.kind is None and node.attr.value == "size_average" and code.is_written(node)
+    doubtful &= code.may_be_torchs(node)
     if not (value.kind == "loss" or doubtful or (inherited and not code.names.reaching(node))):
         return None
-    edits = []
-    reduces = value.kind == "loss" and value.element and value.element.ndim == 0
-    if reduces and isinstance(statement, cst.Assign) and node.attr.value == "size_average":
-        average = literal(statement.value)
-        if average is not None and len(statement.targets) == 1:
-            edits = replace(code, node.attr, "reduction")
-            edits += replace(code, statement.value, code.string("mean" if average else "sum"))
+    # An assignment runs today, so a rewrite would change the loss that the program computes.
+    setting = getattr(code.enclosing(node, cst.Assign), "value", None)
+    is_lost = literal(setting) is False if code.is_written(node) else not code.names.reaching(node)
     message = f"Losses have no `{node.attr.value}` now: reading raises, and setting does nothing."
-    return Hit("reduction", "warning", message, "Use its `reduction` attribute.", edits)
+    fix = "Use its `reduction`: 'sum' for `size_average = False`, and 'none' for `reduce = False`."
+    return Hit("reduction", "warning" if is_lost and not doubtful else "note", message, fix)
 
 
 @rule(cst.Call)
@@ -155,14 +161,16 @@ def upsampling(call: cst.Call, code: Program) -> Hit | None:
     if not samples and name not in ("upsample", "torch.nn.Upsample"):
         return None
     mode_node = argument(call, 3 if name == "upsample" else 2, "mode")
-    blends = samples or (mode_node is not None and literal(mode_node) != "nearest")
+    blends = samples or (mode_node is not None and literal(mode_node) not in ("nearest", "area"))
     if blends and not argument(call, 4 if name == "upsample" else 3 + samples, "align_corners"):
         if code.era == "modern" and name != "upsample":
             return None
         message = "The default of `align_corners` was True and is now False, so the values differ."
-        call_it = "Use `interpolate` with" if name == "upsample" else "Pass"
-        fix = f"{call_it} `align_corners=True` for the old values."
-        return Hit("upsample", "warning" if code.era == "old" else "note", message, fix)
+        fix = "Pass `align_corners=True` for the old values."
+        if name == "upsample":
+            fix = "Use `interpolate` with `align_corners=True` for the old values."
+        differs = code.era == "old" and (samples or literal(mode_node) is not None)
+        return Hit("upsample", "warning" if differs else "note", message, fix)
     if name != "upsample":
         return None
     certain = isinstance(call.func, cst.Attribute) and not has_stars(call)
@@ -197,7 +205,10 @@ def changed_default(call: cst.Call, code: Program) -> Hit | None:
         fix = "Pass `dim=`. The old choice is 1, but 0 for an input with 1 or 3 dimensions."
         return Hit("softmax-dim", "note", "Softmax with no `dim` is deprecated.", fix, edits)
     if name == "torch.range":
-        fix = "Use `torch.arange`, which leaves the end out, with `dtype=torch.float`."
+        fix = (
+            "Use `start + step * torch.arange(int((end - start) / step) + 1.0)`. "
+            "Plain `torch.arange` leaves its end out."
+        )
         return Hit("renamed", "note", "`torch.range` is deprecated.", fix)
     return None
 
@@ -205,7 +216,7 @@ def changed_default(call: cst.Call, code: Program) -> Hit | None:
 @rule(cst.Call)
 def integer_beta(call: cst.Call, code: Program) -> Hit | None:
     name, betas = code.qualified(call.func), argument(call, 2, "betas")
-    if not betas or not name.startswith("torch.optim.") or "Adam" not in name:
+    if not betas or not re.fullmatch(r"torch\.optim\.(\w+\.)?AdamW?", name):
         return None
     if not any(beta.dtype == "int" for beta in code.value(betas).items or ()):
         return None
@@ -221,7 +232,9 @@ def three_channel_digits(call: cst.Call, code: Program) -> Hit | None:
     if code.qualified(call.func) != "torchvision.transforms.Normalize":
         return None
     channels = len(getattr(argument(call, 0, "mean"), "elements", ()))
-    if channels != 3 or not code.words & {"MNIST", "FashionMNIST"} or code.era == "modern":
+    if channels != 3 or code.era == "modern":
+        return None
+    if not code.mentions(r"torchvision\.datasets\..*MNIST"):
         return None
     message = "MNIST has one channel. `Normalize` ignored extra values; today they raise an error."
     return Hit("argument-type", "note", message, "For MNIST, give one mean and one deviation.")

@@ -9,7 +9,6 @@ from ..analysis.syntax import (
     Node,
     argument,
     attribute,
-    dotted,
     keyword,
     literal,
     method_name,
@@ -37,7 +36,8 @@ def name_with_a_dot(node: cst.Call | cst.Tuple, code: Program) -> Hit | None:
     name = None
     if isinstance(node, cst.Call):
         if receiver(node, "add_module", "register_buffer", "register_parameter"):
-            name = argument(node, 0, "name")
+            is_own = method_name(node) in code.names.own_attributes
+            name = None if is_own else argument(node, 0, "name")
     elif len(node.elements) == 2 and (call := code.enclosing(node, cst.Call)):
         is_layer = code.value(node.elements[1].value).kind == "module"
         if is_layer and code.qualified(call.func) == "collections.OrderedDict":
@@ -86,7 +86,8 @@ def lazy_sequence(call: cst.Call, code: Program) -> Hit | None:
     name, parts = code.qualified(call.func), argument(call, 0, "tensors")
     if name not in ("torch.cat", "torch.stack") or not parts:
         return None
-    if not isinstance(parts, cst.GeneratorExp) and dotted(getattr(parts, "func", None)) != "map":
+    is_map = code.qualified(getattr(parts, "func", None)) == "builtins.map"
+    if not isinstance(parts, cst.GeneratorExp) and not is_map:
         return None
     message = f"`{name}` takes only a list or a tuple."
     return Hit("argument-type", "warning", message, "Put `list(...)` around the argument.")
@@ -125,7 +126,7 @@ def gradient_before_backward(node: cst.Attribute, code: Program) -> Hit | None:
     first, scope = code.calls("backward")[0], code.names.scope
     if code.start(first) < code.start(node) or scope(first) is not scope(node):
         return None
-    if not _clears(node, code) or code.is_guarded(node, "."):
+    if not _clears(node, code) or any(code.conditions(node)):
         return None
     message = "Before the first `backward()`, a gradient is None, so this line raises."
     fix = "Check for None, or clear the gradient after the update."

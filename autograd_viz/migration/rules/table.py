@@ -13,6 +13,8 @@ from ..analysis.syntax import Node
 from ..text import Edit
 
 ATOMS = (cst.Name, cst.Attribute, cst.Call, cst.Subscript)
+# Any other warning that has a rewrite is about a line that raises.
+NOT_CAUGHT = ("async", "variable-cuts", "volatile")
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,12 @@ import re
 
 import libcst as cst
 
+from ...findings import Severity
+from ..analysis.names import Binding
 from ..analysis.program import Program
 from ..analysis.syntax import (
     LOOPS,
+    Node,
     argument,
     attribute,
     dotted,
@@ -32,7 +35,7 @@ def running_total(node: cst.AugAssign | cst.Assign, code: Program) -> Hit | None
         return None
     if not value.tensorish or not value.one_element or value.history is False:
         return None
-    if code.without_grad(node) or any(
+    if code.names.without_grad(node) or any(
         source in code.usage.lineage(call) for call in code.calls("backward")
     ):
         return None
@@ -50,9 +53,7 @@ def running_total(node: cst.AugAssign | cst.Assign, code: Program) -> Hit | None
     message = (
         f"{code.quote(term)} has a graph, so {code.quote(total)} keeps the graph of every step."
     )
-    return Hit(
-        "running-total", "warning" if spent else "note", message, "Add `.item()` to the term."
-    )
+    return Hit("running-total", "note", message, "Add `.item()` to the term.")
 
 
 @rule(cst.Call)
@@ -79,7 +80,10 @@ def step_before_backward(call: cst.Call, code: Program) -> Hit | None:
                 )
                 fix = "Run the forward pass again after the step, or step after this backward."
                 related, lesson = (forward, step), "06_gans_and_detach.ipynb"
-                return Hit("step-before-backward", "warning", message, fix, (), related, lesson)
+                # A layer saves its weights only to find the gradient of its input.
+                saves = any(code.value(arg.value).history for arg in forward.args)
+                severity: Severity = "warning" if saves else "note"
+                return Hit("step-before-backward", severity, message, fix, (), related, lesson)
     return None
 
 
@@ -95,10 +99,8 @@ def _stepped_by(step: cst.Call, code: Program) -> set[str]:
 def gradients_become_none(call: cst.Call, code: Program) -> Hit | None:
     if not receiver(call, "zero_grad") or call.args or code.era == "modern":
         return None
-    if not code.words & {"grad", "_grad"}:
-        return None
     reads = [
-        node for node in code.nodes if attribute(node, "grad", "_grad") and not code.qualified(node)
+        node for node in code.nodes if attribute(node, "grad", "_grad") and code.may_be_torchs(node)
     ]
     if not reads:
         return None
@@ -112,22 +114,50 @@ def gradients_become_none(call: cst.Call, code: Program) -> Hit | None:
 
 @rule(cst.Attribute)
 def gradient_read_after_clearing(node: cst.Attribute, code: Program) -> Hit | None:
-    if not attribute(node.value, "grad") or code.is_guarded(node, "grad") or code.era == "modern":
+    tensor = attribute(node.value, "grad")
+    if not tensor or code.era == "modern" or not code.may_be_torchs(node.value):
+        return None
+    if any(attribute(part, "grad") for part in code.conditions(node)):
         return None
     scope, around = code.names.scope(node), set(code.ancestors(node))
     for clearing in reversed(code.calls("zero_grad")):
         if code.names.scope(clearing) is scope and code.end(clearing) < code.start(node):
-            between = code.text[code.end(clearing) : code.start(node)]
-            if (
-                clearing.args
-                or code.names.block(clearing) not in around
-                or re.search(r"backward|loss", between)
-            ):
+            if clearing.args or code.names.block(clearing) not in around:
                 return None
-            message = "After `zero_grad()` a gradient is None today, so this line raises."
+            if _may_fill_gradients(code.end(clearing), code.start(node), scope, code):
+                return None
+            cleared = _roots(receiver(clearing, "zero_grad"), code) & _roots(tensor, code)
+            message = "After `zero_grad()` a gradient is None today, and using it raises."
             fix = "Pass `set_to_none=False` to `zero_grad`, or check for None."
-            return Hit("zero-grad", "warning", message, fix, (), (clearing,), "07_zero_grad.ipynb")
+            severity: Severity = "warning" if cleared else "note"
+            return Hit("zero-grad", severity, message, fix, (), (clearing,), "07_zero_grad.ipynb")
     return None
+
+
+def _may_fill_gradients(start: int, end: int, scope: Node, code: Program) -> bool:
+    """Any call that is not known may run a backward pass."""
+    return any(
+        (attribute(part, "grad") and code.is_written(part))
+        or (
+            isinstance(part, cst.Call)
+            and not code.qualified(part.func).startswith("builtins.")
+            and method_name(part) not in ("parameters", "named_parameters")
+        )
+        for part in walk(scope)
+        if isinstance(part, cst.Call | cst.Attribute) and start < code.end(part) < end
+    )
+
+
+def _roots(node: Node | None, code: Program) -> set[Binding]:
+    """The names in an expression, and those in what was assigned to them."""
+
+    def names_in(part: Node | None) -> set[Binding]:
+        uses = [use for use in walk(part) if dotted(use) and code.is_variable(use)] if part else []
+        return {b for use in uses for b in code.names.reaching(use) if not b.imported}
+
+    direct = names_in(node)
+    made = [b.source for b in direct if isinstance(b.source, cst.Call)]
+    return direct.union(*map(names_in, made))
 
 
 def _is_legacy_function(definition: object, code: Program) -> bool:
@@ -135,7 +165,9 @@ def _is_legacy_function(definition: object, code: Program) -> bool:
     if not isinstance(definition, cst.ClassDef) or not forward or forward.decorators:
         return False
     is_function = code.inherits(definition, r"torch\.autograd\.(Inplace)?Function")
-    return is_function and f"{definition.name.value}.apply" not in code.text
+    binding = code.usage.bound_to(definition)
+    uses = code.usage.uses[binding] if binding else []
+    return is_function and not any(attribute(code.parent[use], "apply") for use in uses)
 
 
 @rule(cst.ClassDef, cst.Call)
@@ -148,13 +180,14 @@ def legacy_function(node: cst.ClassDef | cst.Call, code: Program) -> Hit | None:
         f"`{name}` is an autograd Function of the old style. Calling an instance raises today."
     )
     fix = f"Make `forward` and `backward` static methods that take `ctx`, and call `{name}.apply`."
-    return Hit("legacy-function", "warning", message, fix, (), (definition,))
+    severity: Severity = "note" if node is definition else "warning"  # `.apply` still works
+    return Hit("legacy-function", severity, message, fix, (), (definition,))
 
 
 @rule(cst.Call)
 def reinforce(call: cst.Call, code: Program) -> Hit | None:
     action = receiver(call, "reinforce")
-    if action and code.uses_torch and len(call.args) == 1 and not code.value(action).foreign:
+    if action and code.uses_torch and len(call.args) == 1 and code.may_be_torchs(call.func):
         if code.era == "modern":
             return None
         message = "`.reinforce` is gone: a sampled action is no longer part of the graph."
@@ -163,13 +196,18 @@ def reinforce(call: cst.Call, code: Program) -> Hit | None:
     else:
         return None
     fix = "Sample from `torch.distributions`, and minimise `-dist.log_prob(action) * reward`."
-    return Hit("reinforce", "warning", message, fix, lesson="10_what_else_came_with_0_4.ipynb")
+    is_sample = not action or code.value(action).kind == "tensor" or code.calls("multinomial")
+    severity: Severity = "warning" if is_sample else "note"
+    return Hit("reinforce", severity, message, fix, lesson="10_what_else_came_with_0_4.ipynb")
 
 
 @rule(cst.Call)
 def gym_interface(call: cst.Call, code: Program) -> Hit | None:
     environment = receiver(call, "seed", "reset", "step")
-    if "gym" not in code.words or code.era != "old" or "env" not in dotted(environment):
+    if not environment or code.era != "old":
+        return None
+    makers = {code.qualified(getattr(source, "func", None)) for source in code.sources(environment)}
+    if "gym.make" not in makers:
         return None
     message = "Gym changed too: `seed` is gone, `reset` returns two values and `step` five."
     fix = "See Gymnasium's migration guide, and pass actions as `action.item()`."
@@ -186,7 +224,7 @@ def needs_a_gpu(call: cst.Call, code: Program) -> Hit | None:
     names = [code.qualified(node) for node in (call.func, *(arg.value for arg in call.args))]
     gpu_only = r"torch\.cuda\.(\w+Tensor|set_device|synchronize)|torch\.nn\.parallel\.data_parallel"
     on_gpu = any(re.fullmatch(gpu_only, name) for name in names)
-    if not (on_gpu or receiver(call, "cuda")) or code.is_guarded(call, "cuda|gpu|device|cpu"):
+    if not (on_gpu or receiver(call, "cuda")) or any(code.conditions(call)) or code.is_caught(call):
         return None
     fix = "Choose a `device` once, and use `.to(device)`."
     return Hit("device", "note", "This raises on a machine with no CUDA GPU.", fix, lesson=_DEVICES)
@@ -197,6 +235,8 @@ def pickled_model(call: cst.Call, code: Program) -> Hit | None:
     if code.qualified(call.func) != "torch.load" or keyword(call, "weights_only"):
         return None
     outer = code.enclosing(call, cst.Call)
+    if code.mentions(r"torch\.serialization\..*safe_globals"):
+        return None
     if code.era == "modern" or method_name(outer) == "load_state_dict":
         return None
     binding = code.usage.bound_to(call)
@@ -214,7 +254,7 @@ def numpy_of_tracked(call: cst.Call, code: Program) -> Hit | None:
     tensor = receiver(call, "numpy")
     if not tensor or code.era != "old" or literal(argument(call, 0, "force")):
         return None
-    if not code.value(tensor).history or code.without_grad(call):
+    if not code.value(tensor).history or code.names.without_grad(call):
         return None
     message = (
         f"If {code.quote(tensor)} has a graph, which `volatile` no longer prevents, this raises."

@@ -1,9 +1,9 @@
 """`Variable`, and the `.data` that led out of it."""
 
-import re
-
 import libcst as cst
 
+from ...findings import Severity
+from ..analysis.aliasing import origins, way_out
 from ..analysis.operations import FACTORIES, tensor_class, words
 from ..analysis.program import Program
 from ..analysis.syntax import (
@@ -17,13 +17,14 @@ from ..analysis.syntax import (
     literal,
     method_name,
     receiver,
+    walk,
 )
 from ..text import Edit, syntax_error
 from .table import ATOMS, Hit, add_argument, replace, rule
 
 _MERGED = "`Variable` and `Tensor` have been one class since 0.4."
 _RESHAPES_IN_PLACE = words("resize_ resize_as_ set_ squeeze_ unsqueeze_ t_ transpose_")
-_STATE_NAME = re.compile(r"(self\.)?(\w*hidden\w*|\w*state|[hc][x\d]?|[hc]_\w+|v|var)")
+_INITIALISERS = words("normal_ uniform_ fill_ zero_")
 
 
 @rule(cst.Call)
@@ -44,8 +45,12 @@ def wrapper(call: cst.Call, code: Program) -> Hit | None:
     if not tensor or has_stars(call):
         fix = "Use the tensor itself, with `.requires_grad_()` if it needs a gradient."
         return Hit("variable", "note", _MERGED, fix)
+    if _may_be_none(tensor, code):
+        message = f"If {code.quote(tensor)} is None, `Variable(...)` gives an empty tensor."
+        return Hit("variable", "note", message, "Handle None, and use `.detach()` on a tensor.")
     edits = unwrap(call, code)
-    if code.value(tensor).history:
+    # Once flags are set by hand, a layer's output may have no graph.
+    if code.value(tensor).history and not (code.names.without_grad(call) or code.usage.reflagged):
         message = (
             f"{code.quote(tensor)} takes part in a graph, and `Variable(...)` silently cuts it off."
         )
@@ -56,16 +61,28 @@ def wrapper(call: cst.Call, code: Program) -> Hit | None:
     return Hit("variable", "note", *_explanation(call, tensor, code), edits)
 
 
+def _may_be_none(tensor: Node, code: Program) -> bool:
+    """Whether the name is given None somewhere, and never tested for it."""
+    given = [getattr(source, "default", source) for source in code.sources(tensor)]
+    if "None" not in map(dotted, given):
+        return False
+    uses = [use for binding in code.names.reaching(tensor) for use in code.usage.uses[binding]]
+    return not any(isinstance(code.parent[use], cst.Comparison) for use in uses)
+
+
 def _explanation(call: cst.Call, tensor: Node, code: Program) -> tuple[str, str]:
     """The message and the fix, which say why a `.detach()` appears where one does."""
-    inner, detaches = _replacement(call, tensor, code)
-    name = code.quote(inner)
-    if not detaches:
-        return f"{_MERGED} The wrapper is not needed.", "Use the tensor itself."
-    if inner is not tensor:
-        message = f"Wrapping `.data` again was the old way to cut the graph of {name}."
+    name = code.quote(tensor)
+    if owner := attribute(tensor, "data"):
+        message = (
+            f"Wrapping `.data` again was the old way to cut the graph of {code.quote(owner)}. "
+            "On a tensor you can now write `.detach()` with no `.data`, "
+            "and autograd will then report the in-place writes that `.data` hides."
+        )
         return message, "Write the cut as `.detach()`."
-    if code.value(tensor).history is False:
+    if not _needs_detach(call, tensor, code):
+        return f"{_MERGED} The wrapper is not needed.", "Use the tensor itself."
+    if code.proven.value(tensor).history is False:
         message = (
             f"`Variable(...)` made a second tensor object, so a flag or a graph given to it did "
             f"not reach {name}. `.detach()` does the same."
@@ -79,18 +96,26 @@ def _explanation(call: cst.Call, tensor: Node, code: Program) -> tuple[str, str]
     return message, "Use the tensor itself, with `.detach()` if it may have a graph."
 
 
-def _replacement(call: cst.Call, tensor: Node, code: Program) -> tuple[Node, bool]:
-    """The expression that takes the wrapper's place, and whether it needs `.detach()`."""
-    flag = argument(call, 1, "requires_grad")
-    tracked = flag is not None and literal(flag) != 0
-    changed_later = _is_changed_later(call, tensor, code)
-    owner = attribute(tensor, "data")
-    if owner and not changed_later and _is_tensor(owner, code):
-        return owner, True
-    if code.value(tensor).history is not False:
-        return tensor, True
-    # `.data` makes a new object each time, and hides writes as it always did.
-    return tensor, not owner and (tracked or changed_later) and not _is_new(tensor, code)
+def _needs_detach(call: cst.Call, tensor: Node, code: Program) -> bool:
+    """False only for a tensor with no graph that nothing else can reach afterwards."""
+    if code.proven.value(tensor).history is not False or code.calls("detach_"):  # not for views
+        return True
+    return not all(_is_handed_over(name, call, code) for name in origins(tensor, code.names))
+
+
+def _is_handed_over(name: Node, call: cst.Call, code: Program) -> bool:
+    """Whether the name is given the wrapper's result, or is a local that has no other use."""
+    if not isinstance(name, cst.Name):
+        return False
+    if code.proven.value(name).kind == "number":
+        return True
+    if code.usage.replaces(way_out(call, code.names) or call, name.value, call):
+        return True
+    bindings = code.names.reaching(name)
+    return isinstance(code.names.scope(call), cst.FunctionDef) and all(
+        code.usage.uses[binding] == [name] and binding.block is code.names.block(call)
+        for binding in bindings
+    )
 
 
 def unwrap(call: cst.Call, code: Program) -> list[Edit]:
@@ -100,19 +125,19 @@ def unwrap(call: cst.Call, code: Program) -> list[Edit]:
     if (
         not tensor
         or has_stars(call)
+        or _may_be_none(tensor, code)
         or any((dotted(a.keyword) or None) not in known for a in call.args)
     ):
         return []
-    inner, detaches = _replacement(call, tensor, code)
-    edits, suffix = [], ".detach()" * detaches
+    edits, suffix = [], ".detach()" * _needs_detach(call, tensor, code)
     if flag and literal(flag) != 0:
         if literal(flag) is None:
             suffix += f".requires_grad_(bool({code.source(flag)}))"
-        elif not suffix and isinstance(inner, cst.Call) and _takes_the_flag(inner, code):
-            edits = add_argument(code, inner, "requires_grad=True")
+        elif not suffix and isinstance(tensor, cst.Call) and _takes_the_flag(tensor, code):
+            edits = add_argument(code, tensor, "requires_grad=True")
         else:
             suffix += ".requires_grad_()"
-    start, end = code.start(inner, True), code.end(inner, True)
+    start, end = code.start(tensor, True), code.end(tensor, True)
     opening, closing = Edit(code.start(call), start), Edit(end, code.end(call), suffix)
     if "#" in code.text[opening.start : start] + code.text[end : closing.end]:
         # Comments inside the call stay where they are, between its parentheses.
@@ -120,55 +145,9 @@ def unwrap(call: cst.Call, code: Program) -> list[Edit]:
             return []
         name = Edit(opening.start, code.end(call.func, True))
         return [name, *edits, Edit(closing.end, closing.end, suffix)]
-    if _needs_parentheses(inner, call, bool(suffix), code):
+    if _needs_parentheses(tensor, call, bool(suffix), code):
         opening, closing = opening._replace(text="("), closing._replace(text=f"){suffix}")
     return [opening, *edits, closing]
-
-
-def _is_tensor(node: Node, code: Program) -> bool:
-    """Whether `node.data` is torch's, and not a field of a batch or a PackedSequence."""
-    value = code.value(node)
-    if value.kind == "tensor":
-        return True
-    for above in code.ancestors(node):
-        if isinstance(above, cst.If | cst.IfExp) and above.body in (node, *code.ancestors(node)):
-            name = re.escape(code.source(node))
-            check = rf"(type\({name}\) *(==|is)|isinstance\({name},) *[\w.]*(Variable|Tensor)\)?"
-            if re.fullmatch(check, code.source(above.test)):
-                return True
-    while isinstance(node, cst.Subscript):
-        node = node.value
-    if value.foreign or any(binding.name.endswith(".data") for binding in code.names.bindings):
-        return False
-    is_output = value.history is True and not any("pack_" in word for word in code.words)
-    return is_output or bool(_STATE_NAME.fullmatch(dotted(node)))
-
-
-def _is_new(node: Node, code: Program) -> bool:
-    """Whether no other name can refer to this tensor object."""
-    if isinstance(node, cst.BinaryOperation | cst.UnaryOperation):
-        return True
-    if not isinstance(node, cst.Call):
-        return False
-    if code.qualified(node.func).startswith("torch.") or code.value(node.func).kind == "factory":
-        return code.qualified(node.func) != "torch.as_tensor"
-    name = method_name(node)
-    if name in ("clone", "detach") or name.startswith("new"):
-        return True
-    return isinstance(node.func, cst.Attribute) and _is_new(node.func.value, code)
-
-
-def _is_changed_later(call: cst.Call, tensor: Node, code: Program) -> bool:
-    """Without the wrapper, `v += y` or `v.requires_grad = True` would reach the tensor inside."""
-    parent = code.parent[call]
-    if isinstance(parent, cst.Attribute) and is_in_place(parent.attr.value):
-        return True
-    binding = code.usage.bound_to(call)
-    if not binding or (binding.name == dotted(tensor) and code.names.block(call) is code.module):
-        return False
-    if binding in code.usage.mutated or binding in code.usage.reflagged:
-        return True
-    return bool(dotted(tensor) and code.names.reaching(tensor) & code.usage.reflagged)
 
 
 def _takes_the_flag(call: cst.Call, code: Program) -> bool:
@@ -195,6 +174,8 @@ def type_check(node: cst.Comparison, code: Program) -> Hit | None:
             break
     else:
         return None
+    if code.mentions(r"torch\.Tensor") and _also_tests_for_tensor(node, code):
+        return None
     message = (
         f"The type of every tensor is `torch.Tensor` now, so {code.quote(other)} never matches."
     )
@@ -203,6 +184,7 @@ def type_check(node: cst.Comparison, code: Program) -> Hit | None:
         isinstance(call, cst.Call)
         and len(call.args) == len(node.comparisons) == 1
         and dotted(other)
+        and _raises_for_tensors(node, call.args[0].value, code)
     ):
         wanted = f"{code.torch}.Tensor" if code.is_variable_class(other) else code.source(other)
         check = f"isinstance({code.source(call.args[0].value, True)}, {wanted})"
@@ -211,6 +193,36 @@ def type_check(node: cst.Comparison, code: Program) -> Hit | None:
         elif isinstance(operator, cst.NotEqual | cst.IsNot):
             edits = replace(code, node, f"not {check}")
     return Hit("type-check", "warning", message, "Use `isinstance`, or compare `.dtype`.", edits)
+
+
+def _also_tests_for_tensor(test: cst.Comparison, code: Program) -> bool:
+    whole = code.enclosing(test, cst.BooleanOperation) or test
+    return any(code.qualified(part) == "torch.Tensor" for part in walk(whole))
+
+
+def _raises_for_tensors(test: cst.Comparison, subject: Node, code: Program) -> bool:
+    """Elsewhere the program runs today, and `isinstance` would send it down another branch."""
+    parent, function = code.parent[test], code.enclosing(test, cst.FunctionDef)
+    if not isinstance(test.comparisons[0].operator, cst.Equal | cst.Is):
+        return False
+    if isinstance(parent, cst.Assert):
+        return not code.is_caught(test)
+    if not isinstance(parent, cst.If) or not function or code.parent[parent] is not function.body:
+        return False
+    # `else: return tuple(f(part) for part in h)` takes a tensor apart until a scalar refuses.
+    body: list[Node] = [*function.body.body]
+    rest = body[body.index(parent) + 1 :]
+    if parent.orelse:
+        rest = [*parent.orelse.body.body] if isinstance(parent.orelse, cst.Else) else []
+    parts = list(walk(rest[0])) if rest else []
+    if any(isinstance(part, cst.BaseCompoundStatement | cst.IfExp | cst.CompIf) for part in parts):
+        return False
+    return any(
+        dotted(part.for_in.iter) == dotted(subject) != ""
+        and code.usage.definition(getattr(part.elt, "func", part)) is function
+        for part in parts
+        if isinstance(part, cst.GeneratorExp | cst.ListComp)
+    )
 
 
 def _is_gone(node: Node, code: Program) -> bool:
@@ -247,8 +259,12 @@ def _expects_plain_tensors(test: cst.Call, code: Program) -> bool:
         return isinstance(code.parent[parent], cst.Assert)
     if not function or not isinstance(parent, cst.If):
         return False
-    again = rf"\b{function.name.value}\({re.escape(code.source(test.args[0].value))}\.data\b"
-    return bool(re.search(again, code.source(parent.body)))
+    subject = code.source(test.args[0].value)
+    return any(
+        code.usage.definition(call.func) is function and code.source(owner) == subject
+        for call in walk(parent.body)
+        if isinstance(call, cst.Call) and (owner := attribute(argument(call, 0, ""), "data"))
+    )
 
 
 @rule(cst.Call)
@@ -257,15 +273,17 @@ def resize_through_data(call: cst.Call, code: Program) -> Hit | None:
     owner = attribute(data, "data")
     if not data or not owner or code.value(owner).foreign:
         return None
-    value, name = code.value(owner), method_name(call)
+    name = method_name(call)
     message = (
         f"`.data` gives a new tensor object each time, so `{name}` silently leaves the shape of "
         f"{code.quote(owner)} as it was."
     )
-    certain = value.kind == "tensor" and value.history is False and code.era == "old"
-    edits = [Edit(code.end(owner, True), code.end(data))] if certain and not data.lpar else []
+    # The line runs today, so a rewrite would change what the program computes.
+    statement = code.enclosing(call, cst.Expr)
+    is_lost = statement and code.start(statement) == code.start(call)
+    severity: Severity = "warning" if is_lost and code.value(owner).tensorish else "note"
     fix = f"Call `{name}` on the tensor itself, or make a new tensor."
-    return Hit("data-resize", "warning", message, fix, edits)
+    return Hit("data-resize", severity, message, fix)
 
 
 @rule(cst.Attribute)
@@ -281,8 +299,10 @@ def write_through_data(node: cst.Attribute, code: Program) -> Hit | None:
         return None
     if value.history is False or method in _RESHAPES_IN_PLACE:
         return None
-    is_weight = re.search("weight|bias", code.source(owner))
-    if is_weight and method in ("normal_", "uniform_", "fill_", "zero_"):
+    scope = code.names.scope(node)
+    if method in _INITIALISERS and not any(
+        code.names.scope(call) is scope for call in code.calls("backward")
+    ):
         return None  # initialisation: no graph exists yet
     message = (
         "Autograd does not see a write through `.data`. "

@@ -1,0 +1,86 @@
+"""Who else can get hold of a tensor, and so give it a flag, a graph or another shape."""
+
+import libcst as cst
+
+from .names import Names
+from .operations import FACTORIES, REDUCTIONS, is_loss, words
+from .syntax import Node, is_in_place, keyword, literal, method_name
+
+# None of these gives the tensor itself or a view that autograd ties to it.
+_NEW_RESULT = REDUCTIONS | words(
+    "data shape dtype device detach clone item size dim numel numpy tolist backward cat stack"
+    " mm bmm matmul eq ne lt le gt ge tensor from_numpy"
+)
+_READERS = words("len print float int isinstance")
+
+
+def _gives_a_new_object(name: str) -> bool:
+    return name in _NEW_RESULT | FACTORIES or name.startswith("new") or name.endswith("_like")
+
+
+def way_out(use: Node, names: Names) -> Node | None:
+    """The expression through which the object, or a view of it, leaves. None if it is only read."""
+    tree, node = names.tree, use
+    while True:
+        parent = tree.parent[node]
+        match parent:
+            case cst.BinaryOperation() | cst.Comparison() | cst.ComparisonTarget():
+                return None
+            case cst.Expr() | cst.Index() | cst.Call() | cst.FormattedStringExpression():
+                return None
+            case cst.AugAssign():
+                return None if node is use or node is parent.value else node
+            case cst.Attribute() | cst.Subscript() if tree.is_written(parent):
+                return node
+            case cst.Subscript():
+                node = parent
+            case cst.Attribute():
+                name, call = parent.attr.value, tree.call_of(parent)
+                if _gives_a_new_object(name):
+                    return None
+                given = [literal(arg.value) for arg in call.args] if call else []
+                if name == "requires_grad_" or (is_in_place(name) and None in given):
+                    return node
+                node = call or parent
+            case cst.Arg() if isinstance(taker := tree.parent[parent], cst.Call):
+                called = names.qualified(taker.func)
+                package, _, name = called.rpartition(".")
+                if called == "torch.autograd.Variable" or is_loss(called):
+                    return None
+                if package == "builtins" and name in _READERS:
+                    return None
+                if package != "torch" or is_in_place(name) or keyword(taker, "out"):
+                    return node
+                if _gives_a_new_object(name):
+                    return None
+                node = taker
+            case _:
+                return node
+
+
+def origins(node: Node, names: Names) -> list[Node]:
+    """The names whose object this expression may give, or be a view of. Empty for a new tensor."""
+    match node:
+        case cst.Name():
+            return [node]
+        case cst.Attribute():
+            return [] if _gives_a_new_object(node.attr.value) else [node]
+        case cst.Subscript():
+            return origins(node.value, names)
+        case cst.UnaryOperation(operator=cst.Plus()):
+            return origins(node.expression, names)
+        case cst.IfExp():
+            return origins(node.body, names) + origins(node.orelse, names)
+        case cst.Tuple() | cst.List():
+            return [found for part in node.elements for found in origins(part.value, names)]
+        case cst.Call():
+            package, _, name = names.qualified(node.func).rpartition(".")
+            if keyword(node, "out"):
+                return [node]
+            if _gives_a_new_object(name or method_name(node)) or name.endswith("Tensor"):
+                return []
+            if package and name != "Variable":
+                return [found for arg in node.args for found in origins(arg.value, names)]
+            if not package and isinstance(node.func, cst.Attribute):
+                return origins(node.func.value, names)
+    return []
