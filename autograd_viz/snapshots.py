@@ -75,6 +75,7 @@ class Saved(NamedTuple):
     state: SavedState
     how: str = ""  # "through .data on line 7", where a recording saw it
     is_data: bool = False  # a variable of the caller's that needs no gradient
+    differs: bool = False  # the write is known to have left other values
 
 
 class Op(NamedTuple):
@@ -127,6 +128,7 @@ class Graph:
     ops_run: int  # how many of the ops backward runs, with a gradient or without
     gates: Mapping[int, Gate]  # by op
     doubtful: frozenset[int]  # what is reached only through a closed op
+    former_leaves: tuple[str, ...]  # reached, and given a history since the forward pass
 
     @cached_property
     def troubled(self) -> list[tuple[int, Op]]:

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections import defaultdict
+from collections.abc import Mapping
 
 from ..snapshots import Cut, Graph, Leaf, SavedState
 from .text import by_module, count, listing, name, shares
@@ -35,6 +36,8 @@ def failure(graph: Graph) -> str:
         return f"an earlier backward pass freed what {savers} had saved"
     if any(gate == "no derivative" and n < graph.ops_run for n, gate in graph.gates.items()):
         return "one of its operations has no derivative"
+    if graph.former_leaves:
+        return f"{name(graph.former_leaves[0])} was a leaf in the forward pass, and is none now"
     return ""
 
 
@@ -45,19 +48,26 @@ def sentence(graph: Graph, fails: str) -> str:
     cuts = _cuts(graph)
     if graph.root < 0 and (hidden := graph.leaves[~graph.root].hidden):
         return _HIDDEN[hidden].format(root=root)
-    if graph.root < 0 and not graph.leaves[~graph.root].requires_grad:
+    if graph.root < 0 and not graph.reaches(graph.root):
         return (
             f"{backward} would raise an error, since {root} has no graph{cuts and f': cut {cuts}'}."
         )
     if graph.root < 0:
         return f"{root} is a leaf: it has no history for a backward pass to follow."
+    damaged = [(n, s) for n, op in graph.troubled if n < graph.ops_run for s in op.saved]
+    differs = any(saved.differs for _, saved in damaged)
     if fails:
         start = backward if plain else f"a{backward[1:]}"
         trouble = _saved(graph, "freed", overwritten=True)
-        past = f"The last backward pass used wrong values: {trouble} overwritten {_how(graph)}. "
-        return f"{past if trouble else ''}If run now, {start} would raise an error: {fails}."
+        used = "used" if differs else "may have used"
+        past = f"The last backward pass {used} wrong values: {trouble} overwritten {_how(graph)}. "
+        # A custom backward fails only if it reads what it saved.
+        modified = {graph.gates.get(n) for n, saved in damaged if saved.state == "modified"}
+        will = "may" if modified == {"closed"} else "would"
+        return f"{past if trouble else ''}If run now, {start} {will} raise an error: {fails}."
     if trouble := _saved(graph, "overwritten"):
-        return f"{backward} computes with the wrong values: {trouble} overwritten {_how(graph)}."
+        computes = "computes" if differs else "may compute"
+        return f"{backward} {computes} with the wrong values: {trouble} overwritten {_how(graph)}."
     paths = "one path is" if len(graph.cuts) == 1 else "some paths are"
     reach = f"{backward} {_reach(graph)}" + (f"; {paths} cut {cuts}" if cuts else "")
     if not graph.complete:
@@ -111,6 +121,12 @@ def doubtful(graph: Graph) -> list[str]:
     return [leaf.label for number, leaf in enumerate(graph.leaves) if ~number in graph.doubtful]
 
 
+def _names_then_shares(names: list[str], modules: Mapping[str, list[bool | None]]) -> str:
+    """After "2 of 6 parameters of D", a name would read as another module's."""
+    few = [listing(names, 2)] if modules and names[3:] else names
+    return listing([*few, *shares(modules)], 5 + len(few) * bool(modules))
+
+
 def _reach(graph: Graph) -> str:
     states, behind = counted(graph), set(doubtful(graph))
     modules: dict[str, list[bool | None]] = defaultdict(list)
@@ -124,8 +140,8 @@ def _reach(graph: Graph) -> str:
         if not leaf.models and (leaf.requires_grad or leaf.is_parameter):
             (perhaps if leaf.label in behind else loose[reached]).append(name(leaf.label))
     hoped = {m: hopes[m] for m, sure in modules.items() if any(hopes[m]) and not any(sure)}
-    having = listing([*shares({m: modules[m] for m in modules if m not in hoped}), *loose[True]], 5)
-    maybe, lacking = listing([*shares(hoped), *perhaps], 5), listing(loose[False], 4, "or")
+    having = _names_then_shares(loose[True], {m: modules[m] for m in modules if m not in hoped})
+    maybe, lacking = _names_then_shares(perhaps, hoped), listing(loose[False], 4, "or")
     unknown = [leaf.label for leaf, reached in states if reached is None]
     if having and maybe:
         words = f"reaches {having}, and may reach {maybe}"

@@ -179,6 +179,10 @@ class GradientTable(Table):
         )
         if not self._leaves:
             return "There are no parameters here."
+        if lacking and modules and not any(map(_has_grad, self._leaves)):
+            return (
+                f"There is no .grad on {lacking}, or in {listing(map(name, modules), last='or')}."
+            )
         if not having:
             return f"There is no .grad on {lacking}." if lacking else ""
         return f"There is a .grad on {having}" + (f", but not on {lacking}." if lacking else ".")

@@ -16,7 +16,15 @@ from .lanes import Edge, Lane, behind
 from .members import Member, Members
 from .reach import Fate, Reach
 from .saved import Seen, describe
-from .tensors import few_values, gradient_of, history, may_need_grad, needs_grad, shape_of
+from .tensors import (
+    few_values,
+    gradient_of,
+    history,
+    is_untracked_view,
+    may_need_grad,
+    needs_grad,
+    shape_of,
+)
 from .walk import Walk
 
 _REACHED = {Fate.SURE: True, Fate.MAYBE: True, Fate.UNKNOWN: None, Fate.NOTHING: False}
@@ -43,18 +51,6 @@ def _edge_of(value: Any) -> Edge | None:
     return None if node is None else (node, value.output_nr)
 
 
-def _gate(node: Any, slots: list[internals.Slot], *, starved: bool) -> Gate | None:
-    """`starved`: backward runs it, yet no gradient gets past it."""
-    kind: type = type(node)
-    if internals.lacks_derivative(node, slots):
-        return "no derivative"
-    if internals.always_sends(kind):
-        return None
-    if internals.is_closed(node):
-        return "closed"
-    return "drops" if starved and internals.drops_gradient(node, 0) else None
-
-
 class _Observer:
     def __init__(
         self, arguments: Arguments, root_label: str, root: torch.Tensor, every_node: bool
@@ -70,6 +66,11 @@ class _Observer:
         accumulators = {n: n.variable for n in nodes if type(n) is internals.ACCUMULATOR}
         nodes = [node for node in nodes if node not in accumulators]
         self._members.name_the_rest(self._unnamed(nodes, accumulators))
+        self._former_leaves = [
+            self._members.by_id[id(leaf)].labels[0]
+            for node, leaf in accumulators.items()
+            if self._reach.of(node) is Fate.SURE and history(leaf)[0] is not None
+        ]
         self._named = list(self._named_results())
         marks.refresh([behind(node)[0] for node in nodes] if walk.lanes else nodes)
         self._notes = (
@@ -174,6 +175,7 @@ class _Observer:
             self._ops_run,
             self._gates,
             frozenset(ref for ref, fate in fates.items() if fate is Fate.MAYBE),
+            tuple(self._former_leaves),
         )
 
     def _fate(self, leaf: Array) -> Fate:
@@ -182,7 +184,9 @@ class _Observer:
             return Fate.NOTHING
         if not history(leaf)[1]:
             return Fate.UNKNOWN
-        return Fate.SURE if leaf is self._root else self._reach.of_leaf(leaf)
+        if leaf is self._root:
+            return Fate.NOTHING if is_untracked_view(leaf) else Fate.SURE
+        return self._reach.of_leaf(leaf)
 
     def _op(self, number: int, node: Any, reached: bool | None, marked: bool) -> Op:
         node_refs = self._node_refs
@@ -195,8 +199,12 @@ class _Observer:
             node = node.node
         else:
             slots, (shape, device) = internals.saved_slots(node), internals.output_layout(node)
-            if gate := _gate(node, slots, starved=not reached and number < self._ops_run):
-                self._gates[number] = gate
+            if internals.lacks_derivative(node, slots):
+                self._gates[number] = "no derivative"
+            elif node in self._reach.closed:
+                self._gates[number] = "closed"
+            elif not reached and number < self._ops_run and internals.drops_gradient(node, 0):
+                self._gates[number] = "drops"
         seen: list[Seen] = []
         for slot, state, tensor in slots:
             name, is_data = None, False
@@ -212,16 +220,22 @@ class _Observer:
                     name = name or ("a constant" if tensor.dim() == 0 else None)
                     if not marked and self._sources.may_hold(tensor):
                         self._find_cut(tensor, number, node)
-            seen.append((slot, state, name, damage.get(slot, ""), is_data))
+            seen.append((slot, state, name, damage.get(slot), is_data))
         shape = self._shapes.setdefault(shape, shape)
         saved, trouble = describe(tuple(seen))
         grad_fn = internals.node_name(node)
         return Op._make((grad_fn, tuple(inputs), shape, device, saved, trouble, reached))
 
     def _lane_slots(self, lane: Lane) -> list[internals.Slot]:
-        """Its own tensor from each saved list. Damage to a list stops every lane."""
-        lists = [list(run) for _, run in groupby(self._slots[lane.node], key=itemgetter(0))]
-        return [run[lane.output % len(run)] for run in lists]
+        """Its own tensor from each saved list. Torch does not tell which of a list is damaged."""
+        slots: list[internals.Slot] = []
+        for name, run in groupby(self._slots[lane.node], key=itemgetter(0)):
+            saved = list(run)
+            slot = saved[lane.output % len(saved)]
+            if slot[1] == "modified":
+                slot = (name, "unknown", None) if lane.output else ("list", "modified", None)
+            slots.append(slot)
+        return slots
 
     def _known_as(self, tensor: torch.Tensor) -> int:
         """Its id, or that of the named tensor that it merely rearranges, as `weight.t()` does."""
@@ -233,13 +247,29 @@ class _Observer:
         source = self._sources.sharing_memory_with(constant)
         if source is None:
             return
-        ref = self._refs[id(source.array)]
+        if _base_of(source.array) is constant:  # it came first, so nothing was cut
+            return
+        ref, label = self._cut_from(source, constant)
         # A custom Function may save a detached tensor and still send gradient its way.
-        fate = self._reach.of(self._nodes[ref]) if ref >= 0 else self._fate(source.array)
+        fate = (
+            self._reach.of(self._nodes[ref]) if ref >= 0 else self._fate(self._leaves[~ref].array)
+        )
         fed = fate >= Fate.MAYBE
         already_marked = target < 0 and ref in self._marked_sources
         if ref != target and not (fed and internals.is_custom(node)) and not already_marked:
-            self._cuts[Cut(ref, target, shares=source.labels[0])] = None
+            self._cuts[Cut(ref, target, shares=label)] = None
+
+    def _cut_from(self, source: Member, constant: Array) -> tuple[int, str]:
+        """A view of another shape need not lie on the way to the cut, but its base does."""
+        base = _base_of(source.array)
+        if id(base) in self._names and shape_of(source.array) != shape_of(constant):
+            edge = _edge_of(base)
+            ref = (
+                self._node_refs.get(self._walk.node_at(edge)) if edge else self._refs.get(id(base))
+            )
+            if ref is not None and needs_grad(base) and base is not source.array:
+                return ref, self._names[id(base)]
+        return self._refs[id(source.array)], source.labels[0]
 
     def _find_fresh_starts(self) -> None:
         """Leaves that lie in the memory of a result, as `h.detach().requires_grad_()` does."""

@@ -16,6 +16,7 @@ _C: Any = torch._C
 ACCUMULATOR: Any = _C._functions.AccumulateGrad
 TRANSPOSE: Any = _C._functions.TBackward0
 _UNLISTED = "CppFunction"  # the one Python type of all the C++ nodes that have none of their own
+_SECOND_ORDER, _GROUP_NORM = "BackwardBackward", "NativeGroupNormBackward0"
 _DROPS: dict[str, Callable[[Any, int], bool]] = {
     "LinalgVectorNormBackward0": lambda node, _: node._saved_ord == 0,
     "LinalgSlogdetBackward0": lambda _, output: output == 0,  # the sign
@@ -59,8 +60,16 @@ def _may_be_foreach(kind: Any) -> bool:
 
 
 def is_closed(node: Any) -> bool:
-    """Whether its backward is not one of torch's formulas: custom, compiled or checkpointed."""
-    return is_custom(node) or (type_name(type(node)) == _UNLISTED and not is_foreach(node))
+    """Whether we cannot tell to which inputs it sends gradient."""
+    name = type_name(type(node))
+    if _SECOND_ORDER in name:  # as for a convolution: each output leads to only some inputs
+        return is_custom(node) or output_count(node) > 1
+    return is_custom(node) or (name == _UNLISTED and not is_foreach(node))
+
+
+def needs_first_output(node: Any) -> bool:
+    """Its other outputs are statistics, which a second-order pass uses and which skip the bias."""
+    return type_name(type(node)) == _GROUP_NORM
 
 
 def drops_gradient(node: Any, output: int) -> bool:
@@ -72,15 +81,19 @@ def drops_gradient(node: Any, output: int) -> bool:
 @cache
 def always_sends(kind: type) -> bool:
     """Whether each node of this type that gets a gradient sends one to all its inputs."""
-    return not issubclass(kind, _C._FunctionBase) and kind.__name__ not in (_UNLISTED, *_DROPS)
+    is_odd = kind.__name__ in (_UNLISTED, _GROUP_NORM, *_DROPS) or _SECOND_ORDER in kind.__name__
+    return not is_odd and not issubclass(kind, _C._FunctionBase)
 
 
 def runs_inner_pass(kind: Any) -> bool:
-    """As a reentrant checkpoint does, through a graph that is built only then."""
+    """Whether its backward may fill a `.grad` by itself, as a reentrant checkpoint's does."""
     if not issubclass(kind, _C._FunctionBase):
         return False
-    code = getattr(inspect.unwrap(kind._forward_cls.backward), "__code__", None)
-    return code is not None and "backward" in code.co_names
+    function = kind._forward_cls
+    code = getattr(inspect.unwrap(function.backward), "__code__", None)
+    if code is None or function.__module__.startswith(("torch._functorch", "torch._library")):
+        return False
+    return any("backward" in name or name == "grad" for name in code.co_names)
 
 
 _differentiable: set[object] = set()
@@ -145,6 +158,13 @@ def plain_shape(sizes: Sequence[int]) -> Shape | None:
 
 def view_base(tensor: torch.Tensor) -> torch.Tensor | None:
     return tensor._base
+
+
+def may_lose_hooks(tensor: torch.Tensor) -> bool:
+    """Asking a view for its node after a write renews it, which moves or drops the view's hooks."""
+    if tensor._base is None or not (tensor.retains_grad or tensor._backward_hooks):
+        return False
+    return bool(version(tensor))
 
 
 def is_transform_wrapper(tensor: torch.Tensor) -> bool:
@@ -212,9 +232,7 @@ def saved_slots(node: Any) -> list[Slot]:
             slots.append((name, "spent" if is_custom(node) else "freed", None))
             continue
         is_list = type(raw) is tuple
-        # Unpacking would run the hook, and a checkpoint's hook reruns the forward pass.
-        hooked = any(map(_has_hook, raw)) if is_list else raw.unpack_hook is not None
-        if hooked or attribute is None:
+        if attribute is None or (any(map(_is_touchy, raw)) if is_list else _is_touchy(raw)):
             slots += [(name, "unknown", None)] if raw else []
             continue
         try:
@@ -240,8 +258,11 @@ def _slots_of(node_type: Any) -> list[tuple[str, str, str | None]]:
     return [(each.removeprefix("_raw_saved_"), each, each.removeprefix("_raw")) for each in raw]
 
 
-def _has_hook(handle: Any) -> bool:
-    return handle.unpack_hook is not None
+def _is_touchy(handle: Any) -> bool:
+    """Unpacking runs a hook, which may rerun a forward pass, and asks the tensor for its node."""
+    if handle.unpack_hook is not None:
+        return True
+    return (tensor := handle.data) is not None and may_lose_hooks(tensor)
 
 
 def _refusal(message: str) -> SavedState:

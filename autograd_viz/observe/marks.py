@@ -24,6 +24,12 @@ class CutMark:
     output: int = 0  # of that node
 
 
+@dataclass(frozen=True)
+class Damage:
+    how: str  # "through .data on line 7"
+    differs: bool  # its values are known to be other than those that were saved
+
+
 class Notes:
     in_use = False  # until something is recorded, `graph` need not ask each node
 
@@ -31,7 +37,7 @@ class Notes:
         Notes.in_use = True
         self.origin = object()
         self.cuts: dict[CutMark, None] = {}  # cut values that went into this result, in order
-        self.damage: dict[str, str] = {}  # saved slot -> "through .data on line 7"
+        self.damage: dict[str, Damage] = {}  # by saved slot
 
 
 def mark_cut(source: torch.Tensor, cause: str, line: int) -> CutMark:
@@ -44,9 +50,9 @@ def mark_use(result: torch.Tensor, cuts: Iterable[CutMark]) -> None:
     _notes_for(result).cuts.update(dict.fromkeys(cuts))
 
 
-def mark_damage(node: Any, slot: str, how: str) -> None:
+def mark_damage(node: Any, slot: str, damage: Damage) -> None:
     """Note that what `node` saved as `slot` ("result", "self", ...) was overwritten."""
-    node.metadata.setdefault(_KEY, Notes()).damage[slot] = how
+    node.metadata.setdefault(_KEY, Notes()).damage[slot] = damage
 
 
 def refresh(nodes: list[Any]) -> None:

@@ -25,6 +25,7 @@ class Reach:
         self._walk, self._start = walk, [] if node is None else [(node, start.output_nr)]
         # Backward runs all of these, even those that get no gradient.
         self.nodes = walk.extend(self._start)
+        self.closed: set[Any] = set()  # those that may stop the gradient that they get
         kinds = set(map(type, self.nodes))
         is_plain = Lane not in kinds and all(map(internals.always_sends, kinds))
         self._fates = dict.fromkeys(self.nodes, Fate.SURE) if is_plain else {}
@@ -65,7 +66,9 @@ class Reach:
             send(edge, Fate.SURE)
         for node in reversed(self.nodes):
             fate = fates.get(node, Fate.NOTHING)
-            if internals.is_closed(behind(node)[0]):
+            is_partial = fate and internals.needs_first_output(node) and not outputs.get((node, 0))
+            if is_partial or internals.is_closed(behind(node)[0]):
+                self.closed.add(node)
                 # Given nothing, a custom Function is handed zeros, and may send those on.
                 fate = min(fate, Fate.MAYBE) or Fate.UNKNOWN
             for edge in self._walk.edges([node]):

@@ -42,9 +42,11 @@ def history(array: Array) -> tuple[Any, bool]:
     # A transform's wrapper answers for that transform alone, not for the tensor inside it.
     if internals.is_transform_wrapper(array) and not array.requires_grad:
         return None, False
-    # Asking a view after a write renews its node, and takes `retain_grad` away from the old one.
-    if array.retains_grad and internals.view_base(array) is not None and internals.version(array):
+    if internals.may_lose_hooks(array):
         return None, False
+    if torch.is_inference_mode_enabled():  # in which a view's node would be renewed as nothing
+        with torch.inference_mode(False):
+            return history(array)
     try:
         return array.grad_fn, True
     except RuntimeError:  # an output of split() and the like, after its base was edited
@@ -55,6 +57,16 @@ def hidden_by(array: Array) -> Hidden:
     if not isinstance(array, torch.Tensor) or history(array)[1]:
         return ""
     return "transform" if internals.is_transform_wrapper(array) else "write"
+
+
+def is_untracked_view(tensor: torch.Tensor) -> bool:
+    """Made under `no_grad`. It reports the `requires_grad` of its base, yet gets no gradient."""
+    base = internals.view_base(tensor)
+    if base is None or not base.requires_grad or history(tensor) != (None, True):
+        return False
+    with torch.inference_mode(False), torch.enable_grad():
+        node = tensor.view_as(tensor).grad_fn
+    return node is None or node.next_functions[0][0] is None
 
 
 def has_counter(array: Array) -> bool:

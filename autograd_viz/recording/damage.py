@@ -31,11 +31,21 @@ def find_damage(
             if not write or (write.how == ".data" and write.site is op.site and op.site.via):
                 continue
             words = _WORDS.get(write.how, f"by {write.how}")
-            marks.mark_damage(node, slot, f"{words} on line {write.site.line}")
+            differs = write.how == "NumPy" or _differs(storages, saved, op)
+            marks.mark_damage(
+                node, slot, marks.Damage(f"{words} on line {write.site.line}", differs)
+            )
             is_result = slot.startswith("result")
             value = op.result if is_result else storages.values.table.get(id(saved))
             learns = saved.requires_grad or is_result
             yield node, Overwritten(op, write, value and value.whole, backward, learns)
+
+
+def _differs(storages: Storages, saved: torch.Tensor, op: Op) -> bool:
+    """Only one write that was seen to change it tells: a second may have put the values back."""
+    block = storages.known(saved)
+    later = [write for write in block.writes if write.tick > op.tick] if block else []
+    return len(later) == 1 and later[0].cells is not None
 
 
 def _torch_write(storages: Storages, saved: torch.Tensor, op: Op) -> Write | None:

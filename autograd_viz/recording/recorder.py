@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
+from ..observe.tensors import history
 from . import internals
 from .aliases import Aliases
 from .attributes import Attributes
@@ -158,11 +159,6 @@ class Recorder(TorchFunctionMode):
                 for value in list(self.values.table.values())
                 if value.op and not value.op.last_pass and value.depth < DEEP
             ]
-            self.mark_damage(filter(None, map(_node_of, waiting)))
-
-
-def _node_of(tensor: torch.Tensor | None) -> Any:
-    try:
-        return None if tensor is None else tensor.grad_fn
-    except RuntimeError:  # one of several views, whose base has been written to
-        return None
+            self.mark_damage(
+                filter(None, (history(each)[0] for each in waiting if each is not None))
+            )

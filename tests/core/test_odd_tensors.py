@@ -318,3 +318,44 @@ def test_a_graph_built_on_two_threads():
     thread.join()
     ops = av.graph(made[0])._graph.ops
     assert [op.grad_fn[:3] for op in ops] == ["Exp", "Sin", "Cos", "Tan"]
+
+
+def _real_part_in_inference_mode(look):
+    w = nn.Parameter(torch.ones(2).cfloat())
+    view = w.real
+    with torch.inference_mode():
+        w.mul_(2)
+        look(view)
+    view.sum().backward()
+    return w.grad
+
+
+def _saved_view_that_retains(look):
+    w = torch.ones(4, requires_grad=True)
+    base = w * 1
+    view = base[:2]
+    view.retain_grad()
+    saver, loss = (view * w[:2]).sum(), view.sum()
+    base.mul_(2)
+    look(saver)
+    loss.backward()
+    return view.grad
+
+
+def _view_with_hooks(look):
+    w = torch.ones(4, requires_grad=True)
+    base = w * 1
+    view = base[:2]
+    view.register_hook(lambda grad: grad * 10)
+    base.mul_(2)
+    look(view)
+    view.register_hook(lambda grad: grad * 3)
+    view.sum().backward()
+    return w.grad
+
+
+@pytest.mark.parametrize(
+    "program", [_real_part_in_inference_mode, _saved_view_that_retains, _view_with_hooks]
+)
+def test_looking_at_a_stale_view_changes_no_gradient(program):
+    assert torch.equal(program(look_at), program(lambda _: None))

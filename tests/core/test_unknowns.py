@@ -344,3 +344,119 @@ def test_a_view_that_turns_signs_says_so():
 def test_a_packed_tensor_was_not_resized(dtype):
     text = str(av.memory(torch.quantize_per_tensor(torch.ones(8), 0.1, 0, dtype)))
     assert "packed" in text and "resized" not in text
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [nn.LayerNorm(3), nn.BatchNorm1d(3), nn.GroupNorm(1, 3), nn.Conv1d(3, 3, 1)],
+    ids=lambda layer: type(layer).__name__,
+)
+def test_a_gradient_penalty_promises_no_bias_a_gradient(layer):
+    critic = nn.Sequential(nn.Conv1d(3, 3, 1), layer, nn.Conv1d(3, 1, 1))
+    x = torch.randn(2, 3, 3, requires_grad=True)
+    (slope,) = torch.autograd.grad(critic(x).sum(), x, create_graph=True)
+    picture = av.graph(penalty := (slope.norm() - 1) ** 2, critic)
+    penalty.backward()
+    empty = {name for name, p in critic.named_parameters("critic") if p.grad is None}
+    assert "critic.1.bias" in empty and empty <= {*picture.doubtful, *picture.unreached}
+
+
+def test_a_backward_that_sets_a_gradient_by_hand_may_reach_more():
+    w, x = leaves(2)
+
+    class ByHand(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return x * w
+
+        @staticmethod
+        def backward(ctx, grad):
+            w.grad = grad * x
+            return grad * w
+
+    assert av.graph(ByHand.apply(x).sum(), w, x).unknown == ["w"]
+    compiled = torch.compile(torch.sin, backend="aot_eager")
+    assert av.graph(compiled(x).sum(), w, x).unreached == ["w"]
+
+
+def test_a_custom_backward_need_not_read_what_was_modified():
+    class Unread(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return x * 2
+
+        @staticmethod
+        def backward(ctx, grad):
+            return grad * 2
+
+    loss = Unread.apply(h := leaves(1)[0] * 1).sum()
+    h.detach().zero_()
+    assert "may raise an error: Unread saved" in av.graph(loss).sentence
+    loss.backward()
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_a_leaf_that_has_since_got_a_history_is_foreseen_to_raise(named):
+    a, b = leaves(2)
+    loss = (a + b).sum()
+    a.requires_grad_(False).add_(b)
+    picture = av.graph(loss, a, b) if named else av.graph(loss)
+    assert "would raise" in picture.sentence and picture.svg
+    with pytest.raises(RuntimeError):
+        loss.backward()
+
+
+def test_a_view_made_under_no_grad_is_no_start():
+    (w,) = leaves(1)
+    with torch.no_grad():
+        view = w[0]
+    assert view.requires_grad and "would raise" in av.graph(view).sentence
+    with pytest.raises(RuntimeError):
+        view.backward()
+    assert av.graph(view.requires_grad_()).reached == ["view.requires_grad_()"]
+
+
+def test_a_cut_is_not_blamed_on_a_view_beside_it():
+    a, b = leaves(2)
+    y = a * 1
+    view = y.view(2, 1)
+    assert av.graph((y.detach() * b).sum(), view, b).sentence.endswith("cut after y.")
+    part = a[:1]
+    a.requires_grad_(False)
+    assert "cut" not in str(av.graph((part * b).sum(), a, part))
+
+
+def test_a_damaged_list_counts_once():
+    norms = torch._foreach_norm(leaves(2))
+    norms[1].detach().add_(1)
+    assert av.graph(norms[0]).sentence.endswith(
+        "ForeachNorm saved a list of tensors, which was then modified in place."
+    )
+
+
+def _and_back(h):
+    h.data.add_(1)
+    h.data.sub_(1)
+
+
+@pytest.mark.parametrize(
+    ("size", "write", "says"),
+    [
+        (2, lambda h: h.data.zero_(), "computes with the wrong"),
+        (2, _and_back, "may compute with the wrong"),
+        (2, lambda h: setattr(h, "data", h.data.clone()), "may compute with the wrong"),
+        (100_000, lambda h: h.data.clamp_(-5, 5), "may compute with the wrong"),
+    ],
+)
+def test_values_are_called_wrong_only_if_they_were_seen_to_change(size, write, says):
+    with av.record():
+        h = torch.ones(size, requires_grad=True) * 1
+        loss = h.sin().sum()
+        write(h)
+        assert says in av.graph(loss).sentence
+
+
+def test_grads_does_not_claim_a_gradient_on_none_of_the_parameters():
+    layer, (w,) = nn.Linear(1, 1), leaves(1)
+    assert av.grads(layer, w).sentence == "There is no .grad on w, or in layer."
