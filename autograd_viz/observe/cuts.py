@@ -1,79 +1,95 @@
-"""Without a recording, shared memory is the only trace that a cut leaves."""
+"""Find where a graph was cut: from a recording's marks, or else from shared memory."""
 
-from bisect import bisect_left, bisect_right
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from functools import cached_property
-from itertools import accumulate
+from collections.abc import Iterator
+from typing import Any
 
-import numpy as np
 import torch
 
-from . import internals
+from ..snapshots import Cut
+from . import internals, marks
 from .arguments import Array
-from .footprint import Footprint, footprint, storage_range
+from .lanes import behind
 from .members import Member
-from .overlap import Overlaps
-from .tensors import needs_grad
+from .places import Places, edge_of
+from .reach import Fate
+from .sources import Sources
+from .tensors import needs_grad, shape_of
 
 
-class Sources:
-    """The tensors that require grad, searchable by address."""
+class Cuts:
+    def __init__(self, places: Places) -> None:
+        self._places = places
+        self._sources = Sources(places.members.by_id.values())
+        self._found = dict.fromkeys(self._marked())
+        self._marked_sources = {cut.source for cut in self._found}
+        self._marked_targets = {cut.target for cut in self._found}
 
-    def __init__(self, members: Iterable[Member]) -> None:
-        self._members = [member for member in members if needs_grad(member.array)]
-        self._bases: dict[int, tuple[torch.Tensor, bool]] = {}
-        self._overlaps = Overlaps(len(self._members))
+    def check_saved(self, constant: torch.Tensor, op: int, node: Any) -> None:
+        if op not in self._marked_targets and self._sources.may_hold(constant):
+            self._check(constant, op, node)
 
-    def may_hold(self, tensor: torch.Tensor) -> bool:
-        """A quick no for the many slices of one batch that a loop saves."""
-        base = internals.view_base(tensor)
-        if base is None:
-            return True
-        if id(base) not in self._bases:
-            self._bases[id(base)] = base, self._is_near(base)
-        return self._bases[id(base)][1]
+    def finish(self) -> tuple[Cut, ...]:
+        """All of them, once the saved tensors have been checked."""
+        for number, member in enumerate(self._places.leaves):
+            if not needs_grad(member.array) and ~number not in self._marked_targets:
+                self._check(member.array, ~number)
+        self._find_fresh_starts()
+        return tuple(self._found)
 
-    def sharing_memory_with(self, constant: Array) -> Member | None:
-        """The one that has this very layout, else the first that has a byte in common."""
-        if not self._is_near(constant) or not isinstance(mine := footprint(constant), Footprint):
-            return None
-        for number in self._candidates(mine):
-            if self._overlaps.between(mine, self._prints[number]):
-                return self._members[number]
-            if self._overlaps.is_spent:
-                break
-        return None
+    def _check(self, constant: Array, target: int, node: Any = None) -> None:
+        source = self._sources.sharing_memory_with(constant)
+        if source is None or _base_of(source.array) is constant:  # a base comes before its view
+            return
+        place, label = self._origin(source, constant)
+        # A custom Function may save a detached tensor and still send gradient its way.
+        is_fed = internals.is_custom(node) and self._places.fate(place) >= Fate.MAYBE
+        already_marked = target < 0 and place in self._marked_sources
+        if place != target and not is_fed and not already_marked:
+            self._found[Cut(place, target, shares=label)] = None
 
-    def _candidates(self, mine: Footprint) -> Iterator[int]:
-        yield from self._by_layout.get((mine.space, mine.first, mine.shape), ())
-        numbers, lows, highs = self._spans
-        yield from numbers[(lows < mine.span[1]) & (highs > mine.span[0])]
+    def _origin(self, source: Member, constant: Array) -> tuple[int, str]:
+        """A view of another shape need not lie on the way to the cut, but its base does."""
+        places, base = self._places, _base_of(source.array)
+        is_candidate = id(base) in places.names and needs_grad(base)
+        if is_candidate and shape_of(source.array) != shape_of(constant):
+            edge = edge_of(base)
+            place = places.of_edge(edge) if edge else places.of_tensor.get(id(base))
+            if place is not None:
+                return place, places.names[id(base)]
+        return places.of_tensor[id(source.array)], source.labels[0]
 
-    def _is_near(self, array: Array) -> bool:
-        """Whether the storage of one of them may lie over its storage."""
-        low, high = storage_range(array)
-        starts, furthest = self._storages
-        return bisect_right(furthest, low) < bisect_left(starts, high)
+    def _find_fresh_starts(self) -> None:
+        """Leaves that lie in the memory of a result, as `h.detach().requires_grad_()` does."""
+        place_of = self._places.of_tensor
+        results = [m for key, m in self._places.members.by_id.items() if place_of[key] >= 0]
+        sources = Sources(results)
+        for member in self._places.leaves if results else ():
+            leaf = member.array
+            source = sources.sharing_memory_with(leaf) if needs_grad(leaf) else None
+            if source is None or place_of[id(source.array)] in self._marked_sources:
+                continue
+            # A view of the leaf shares its memory too, but there the graph is whole.
+            if _base_of(source.array) is not _base_of(leaf):
+                ends = place_of[id(source.array)], place_of[id(leaf)]
+                self._found[Cut(*ends, shares=source.labels[0])] = None
 
-    @cached_property
-    def _storages(self) -> tuple[list[int], list[int]]:
-        ranges = sorted(storage_range(member.array) for member in self._members)
-        return [start for start, _ in ranges], list(accumulate((end for _, end in ranges), max))
+    def _marked(self) -> Iterator[Cut]:
+        places = self._places
+        noted = [(places.of_node[node], notes) for node, notes in places.notes.items()]
+        for number, member in enumerate(places.leaves):
+            if isinstance(member.array, torch.Tensor) and (
+                notes := marks.tensor_notes(member.array)
+            ):
+                noted.append((~number, notes))
+        origins = {notes.origin: place for place, notes in noted}
+        for place, notes in noted:
+            for mark in notes.cuts:
+                source = origins.get(mark.origin)
+                if source is not None and source >= 0:  # the lanes of a node have one origin
+                    source = places.of_edge((behind(places.ops[source])[0], mark.output))
+                yield Cut(source, place, mark.cause, mark.line)
 
-    @cached_property
-    def _prints(self) -> dict[int, Footprint]:
-        prints = enumerate(footprint(member.array) for member in self._members)
-        return {number: each for number, each in prints if isinstance(each, Footprint)}
 
-    @cached_property
-    def _by_layout(self) -> dict[object, list[int]]:
-        numbers: dict[object, list[int]] = defaultdict(list)
-        for number, each in self._prints.items():
-            numbers[each.space, each.first, each.shape].append(number)
-        return numbers
-
-    @cached_property
-    def _spans(self) -> np.ndarray:
-        rows = [(number, *each.span) for number, each in self._prints.items()]
-        return np.array(rows, np.uint64).reshape(-1, 3).T.copy()
+def _base_of(array: Array) -> Array:
+    base = internals.view_base(array) if isinstance(array, torch.Tensor) else None
+    return array if base is None else base
