@@ -126,6 +126,8 @@ REWRITES = [
     """,
     "def f(t=None):\n  return Variable(t)",
     "def f(t=None):\n  if t is not None:\n    return Variable(t) => return t.detach()",
+    "def f():\n  t = torch.ones(2)\n  while g(Variable(t)): pass => while g(t.detach()): pass",
+    "t = torch.ones(2)\nfrom config import *\nv = Variable(t * 2) => v = (t * 2).detach()",
     "p.add_(rate(), noise())",
     "net.cuda(device_id=0)\ntorch.ones(1).cuda(device_id=0) => torch.ones(1).cuda(device=0)",
     "class Own:\n  def multinomial(self): pass\na = p.multinomial()",

@@ -81,7 +81,9 @@ class Inference:
             results = self.usage.results(item)
             return self._any_of(results) if results else UNKNOWN
         source = item.source
-        if item.name in self._hidden:
+        if item.name in self._hidden or (
+            self._proven and item.offset < self.names.last_star_import
+        ):
             return UNKNOWN
         if isinstance(source, cst.Param):
             given = [] if self._proven else self.usage.passed_to(source)

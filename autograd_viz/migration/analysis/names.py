@@ -54,6 +54,7 @@ class Names:
         self.tree = tree
         self.bindings: list[Binding] = []
         self.star_imports: list[str] = []
+        self.last_star_import = 0  # where it is: it may rebind any global before it
         self._starred = starred
         self._scopes: dict[tuple[Node, str], list[Binding]] = defaultdict(list)
         self._members: dict[tuple[Node, str], list[Binding]] = defaultdict(list)
@@ -99,6 +100,7 @@ class Names:
                 self._add(node.name.value, node, (), node)
             case cst.ImportFrom(names=cst.ImportStar()):
                 self.star_imports.append(dotted(node.module))
+                self.last_star_import = self.tree.start(node)
             case cst.ImportAlias():
                 full = self.imported_by(node)
                 name = dotted(node.asname.name) if node.asname else dotted(node.name).split(".")[0]

@@ -111,10 +111,12 @@ def _is_handed_over(name: Node, call: cst.Call, code: Program) -> bool:
         return True
     if code.usage.replaces(way_out(call, code.names) or call, name.value, call):
         return True
-    bindings = code.names.reaching(name)
+    statement = code.enclosing(call, cst.SimpleStatementLine, cst.While)
+    if isinstance(statement, cst.While):  # its test is evaluated again and again
+        return False
     return isinstance(code.names.scope(call), cst.FunctionDef) and all(
         code.usage.uses[binding] == [name] and binding.block is code.names.block(call)
-        for binding in bindings
+        for binding in code.names.reaching(name)
     )
 
 
