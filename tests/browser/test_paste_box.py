@@ -36,7 +36,7 @@ def test_the_new_script_is_copied_exactly(lab):
     script = view.locator(".course-script pre")
     text = script.text_content()
     compile(text, "<the new script>", "exec")
-    assert "with torch.no_grad():\n" in text and "# <b>\n" in text and '"a\u00a0b", best' in text
+    assert ".max().item()\n" in text and "# <b>\n" in text and '"a\u00a0b", best' in text
     view.locator("button:has-text('Copy')").click()
     expect(view.locator("button")).to_have_text("Copied")
     assert clipboard(notebook) == text
