@@ -2,6 +2,7 @@
 
 import argparse
 import atexit
+import builtins
 import io
 import os
 import sys
@@ -60,17 +61,16 @@ def run(arguments: argparse.Namespace) -> int:
         # The script gets the stream that `python` would give it.
         cast(io.TextIOWrapper, sys.__stdout__).reconfigure(errors=arguments.python_errors)
         main, recording = _become_main(argv, file, ending), Run(pictures=False, file=file)
-        trouble = ""
+        trouble, process = "", os.getpid()
         try:
             with recording:
                 exec(code, vars(main))
-        except SystemExit as stop:
-            if status := _status_of(stop, streams):
-                trouble = f"{script} exited with {status}, and no warning explains that."
         except BaseException as error:
-            streams.say(_traceback(error, code), streams.err)
-            kind = type(error).__name__
-            trouble = f"{script} stopped with {kind}, and no warning explains that."
+            if os.getpid() != process:
+                raise
+            trouble = _trouble(script, error, code, streams)
+        if os.getpid() != process:  # a forked child ends as under `python`, with no report
+            return CLEAN
         status = exit_status(recording.findings)
         if trouble and status == CLEAN:
             ending.callback(streams.say, signed(trouble), streams.err)
@@ -88,7 +88,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _become_main(argv: list[str], file: str, ending: ExitStack) -> ModuleType:
     """What `python script.py arguments` would set up."""
     main = ModuleType("__main__")
-    main.__file__ = file
+    vars(main).update(__file__=file, __builtins__=builtins)
     before = sys.argv, sys.path[:], sys.modules["__main__"]
 
     @ending.callback
@@ -104,6 +104,15 @@ def _keep_exit_handlers_off_stdout() -> None:
     """When `main` has a caller, the script's handlers run after the JSON has been printed."""
     flush_standard_streams()
     os.dup2(2, 1)
+
+
+def _trouble(script: str, error: BaseException, code: CodeType, streams: LentStreams) -> str:
+    """Show what ended the script. Returns what to add if no warning explains it."""
+    if isinstance(error, SystemExit):
+        status = _status_of(error, streams)
+        return f"{script} exited with {status}, and no warning explains that." if status else ""
+    streams.say(_traceback(error, code), streams.err)
+    return f"{script} stopped with {type(error).__name__}, and no warning explains that."
 
 
 def _status_of(stop: SystemExit, streams: LentStreams) -> int:

@@ -39,7 +39,8 @@ class LentStreams:
     def say(self, text: str, to: TextIO) -> None:
         """Print after everything that the script has printed so far."""
         self._flush_script()
-        print(text, file=to, flush=True)
+        to.write(f"{text}\n")  # not `print`, which a script may have replaced
+        to.flush()
 
     def take_back(self) -> None:
         self._flush_script()

@@ -1,5 +1,6 @@
 """Run each operation of the device: check its operands, then let the CPU compute on their bytes."""
 
+import os
 import re
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -22,7 +23,7 @@ class Kernel:
         schema = internals.schema(op)
         self.op = op
         name = schema.name.partition("::")[2]
-        self.name = name.rstrip("_")
+        self.name = name if name.startswith("__") else name.removesuffix("_")
         self.parameters = {parameter.name: parameter for parameter in schema.arguments}
         self.written = [
             each.name for each in schema.arguments if each.alias_info and each.alias_info.is_write
@@ -192,7 +193,10 @@ _TAKEN_WHOLE = ["convolution_backward"]
 
 
 def _as_hardware(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    home = os.getpid()
+
     def run(*args: Any, **kwargs: Any) -> Any:
+        rules.check_process(home)
         # The engine has no thread for this device, so backward must run on the caller's. The
         # setting is per thread, and a notebook may run widget callbacks on a thread of their own.
         torch.autograd.set_multithreading_enabled(False)

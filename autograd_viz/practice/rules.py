@@ -1,5 +1,6 @@
 """CUDA's rules on which tensors may meet in one operation, with CUDA's words for a refusal."""
 
+import os
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -38,9 +39,13 @@ _CPU_NUMBERS = {
     "index_fill": set(),
     "lerp": {"weight"},
     "masked_fill": {"value"},
+    "mse_loss": set(),
+    "smooth_l1_loss": set(),
 }
 # These have no `pointwise` tag, yet run on the same machinery, and so refuse in the same words.
 _ALSO_ELEMENTWISE = {
+    "__ilshift__",
+    "__irshift__",
     "_index_put_impl",
     "binary_cross_entropy",
     "floor_divide",
@@ -85,6 +90,14 @@ def check_devices(operation: str, elementwise: bool, operands: list[Operand]) ->
         raise RuntimeError(
             f"{_MIXED}got {name} is on {tensor.device}, different from other tensors on {first} "
             f"(when checking argument in method {operation})"
+        )
+
+
+def check_process(home: int) -> None:
+    if os.getpid() != home:
+        raise RuntimeError(
+            f"Cannot re-initialize {NAME} in forked subprocess. In a DataLoader with workers, "
+            "keep the data on the CPU and move each batch afterwards."
         )
 
 

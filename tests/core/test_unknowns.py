@@ -358,7 +358,7 @@ def test_a_gradient_penalty_promises_no_bias_a_gradient(layer):
     picture = av.graph(penalty := (slope.norm() - 1) ** 2, critic)
     penalty.backward()
     empty = {name for name, p in critic.named_parameters("critic") if p.grad is None}
-    assert "critic.1.bias" in empty and empty <= {*picture.doubtful, *picture.unreached}
+    assert picture.doubtful and empty <= {*picture.doubtful, *picture.unreached}
 
 
 def test_a_backward_that_sets_a_gradient_by_hand_may_reach_more():

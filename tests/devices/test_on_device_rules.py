@@ -170,6 +170,8 @@ TAKE_A_CPU_NUMBER = {
     "maximum": torch.maximum,
     "floor_divide": torch.floor_divide,
     "heaviside": torch.heaviside,
+    "shift": lambda x, n: x.long() << n.long(),
+    "shift in place": lambda x, n: x.long().__irshift__(n.long()),
     "where": lambda x, n: torch.where(x > 1, n, n),
     "lerp weight": lambda x, n: x.lerp(x * 3, n),
     "addcmul tensor2": lambda x, n: x.addcmul(x, n),
@@ -192,6 +194,8 @@ REFUSE_A_CPU_NUMBER = {
     "addcmul tensor1": (lambda x, n: x.addcmul(n, x), None),
     "lerp end": (lambda x, n: x.lerp(n, x), None),
     "binary_cross_entropy": (lambda x, n: F.binary_cross_entropy(x[0] / 2, n / 2), MIXED),
+    "mse_loss": (lambda x, n: F.mse_loss(x[0], n), None),
+    "smooth_l1_loss": (lambda x, n: F.smooth_l1_loss(x[0], n), None),
     "a mask": (lambda x, n: x.masked_fill(n > 0, 1), "got mask on cpu and self on"),
 }
 

@@ -117,3 +117,13 @@ def test_a_forked_process_can_still_run_backward(device):
     child.join(processes.LIMIT_SECONDS)
     child.kill()
     assert child.exitcode == 0
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.parametrize("batch_size", [1, 2])
+def test_a_worker_cannot_use_the_device(device, batch_size):
+    data = torch.ones(4, 2, device=device)
+    options = {"num_workers": 1, "multiprocessing_context": "fork", "timeout": 60}
+    with pytest.raises(RuntimeError, match="in forked subprocess"):
+        next(iter(DataLoader(data, batch_size, **options)))

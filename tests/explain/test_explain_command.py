@@ -104,6 +104,7 @@ MEDDLING = {
         "os.dup2(log.fileno(), 1); os.dup2(log.fileno(), 2); print('logged')",
         "logged\n",
     ),
+    "replaces print": ("import builtins; builtins.print = lambda *_: None", ""),
     "closes descriptors": ("print('lost'); os.close(1); os.close(2)", ""),
 }
 
@@ -159,6 +160,21 @@ def test_the_message_of_an_exit_is_shown_once(script, capsys, failing, status):
     assert main(["explain", path]) == status
     out, err = capsys.readouterr()
     assert (out + err).count("DISK FULL") == 1 and err.startswith("DISK FULL\n")
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_keeps_its_status_and_gives_no_report(script):
+    path = script(
+        "import os, sys\n"
+        "for status in (7, None):\n"
+        "    if not (child := os.fork()):\n"
+        "        if status: sys.exit(status)\n"
+        "        break\n"
+        "    ended = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])\n"
+        "    __builtins__.print(ended, flush=True)"
+    )
+    done = python(*COMMAND, "explain", path, capture_output=True)
+    assert done.stdout == "7\n0\nNothing found. No backward ran.\n"
 
 
 def test_a_caller_can_collect_the_report_and_gets_its_streams_back(script, capfd):
