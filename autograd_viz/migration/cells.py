@@ -41,6 +41,8 @@ def read_cell(text: str, where: str, masks: Masks) -> Cell:
         return Cell(text)
     from IPython.core.inputtransformer2 import TransformerManager  # slow, and seldom needed
 
+    if text.lstrip().startswith("%%timeit"):  # what it assigns stays inside it
+        masks.stand_in(text)
     manager, written = TransformerManager(), split_lines(text)
     bare = [line.rstrip("\r\n") for line in written]
     cleaned = _cleaned([f"{line}\n" for line in bare], manager)

@@ -67,13 +67,12 @@ def rewrite(text: str, file: str, masks: Masks, starred: Mapping[str, str]) -> M
     origins = list(range(1, len(split_lines(text)) + 1))
     if not text.strip():
         return Migration(file, original, original, (), tuple(origins))
-    hidden = set(re.findall(r"\w+", " ".join(masks.hidden.values())))
     # libcst trips over a last line that has no ending.
     ending = "" if text.endswith(("\n", "\r")) else (re.findall(r"\r\n?|\n", text) or ["\n"])[0]
     text += ending
     remarks: dict[tuple[int, str, str], Remark] = {}
     with _room_for_trees(file):
-        code = first = Program(text, starred, hidden)
+        code = first = Program(text, starred, masks)
         untouched = split_lines(text)
         while True:
             edits = _run_rules(code, origins, file, remarks, first_pass=code is first)
@@ -91,8 +90,8 @@ def rewrite(text: str, file: str, masks: Masks, starred: Mapping[str, str]) -> M
             if error := syntax_error(text, file):
                 line = origins[min(error.lineno or 1, len(origins)) - 1]
                 raise CannotMigrate(f"{file}, line {line}: the rewritten line would not parse")
-            code = Program(text, starred, hidden, first.era)
-        for line in _unused_imports(code, hidden) if code is not first else ():
+            code = Program(text, starred, masks, first.era)
+        for line in _unused_imports(code, masks.mentioned) if code is not first else ():
             message = "This file no longer uses `Variable`."
             fix = "Delete the import, unless another file takes it from this one."
             number = origins[line - 1]
@@ -154,7 +153,7 @@ def _run_rules(
                 for start, end, _ in edits
                 for spot in (range(2 * start + 1, 2 * end) if end > start else [2 * start])
             }
-            if spots & taken or not (edits or first_pass):
+            if spots & taken or not (edits or first_pass or hit.follows_rewrite):
                 continue
             taken |= spots
             accepted += edits
@@ -203,7 +202,8 @@ def _are_safe(edits: Sequence[Edit], node: Node, code: Program, misread: list[ra
     if field and (field.equal or any(re.search("[\"']", edit.text) for edit in edits)):
         return False
     needed = {name for edit in edits for name in _BUILTINS_IN_EDITS.findall(edit.text)}
-    if needed and any(binding.name in needed for binding in code.names.bindings):
+    needed |= {code.torch for edit in edits if f"{code.torch}." in edit.text}
+    if needed and any(b.name in needed and b.imported != "torch" for b in code.names.bindings):
         return False
     loses_comment = any(code.text.count("#", e.start, e.end) > e.text.count("#") for e in edits)
     return not loses_comment and not any(e.start in line for e in edits for line in misread)

@@ -97,6 +97,20 @@ class Masks:
         self.hidden[name] = code
         return name
 
+    @property
+    def mentioned(self) -> set[str]:
+        """The names to which a magic may do anything."""
+        return set(re.findall(r"\w+", " ".join(self.hidden.values())))
+
+    @property
+    def assigned(self) -> set[str]:
+        return set(re.findall(r"(\w+)(?=[\w, ]*=[^=])", "\n".join(self.hidden.values())))
+
+    def last_import(self, text: str) -> int:
+        """Where the last magic stands that may rebind any global, as `%run` does."""
+        runs = (name for name, code in self.hidden.items() if re.match(r"%?(run|store)\b", code))
+        return max(map(text.rfind, runs), default=0)
+
     def restore(self, text: str) -> str:
         """A stand-in that must not count as a statement is written as a comment."""
         return re.sub(rf"#?({HIDDEN}(async|\d+)_)", lambda found: self.hidden[found[1]], text)

@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 from IPython.core.interactiveshell import InteractiveShell
 
 import autograd_viz as av
+from autograd_viz.migration.files import migrate_file
 from autograd_viz.migration.notebooks import migrate_notebook
 
 HEAD = """\
@@ -43,6 +44,8 @@ TENSORS = [
     "{0}[:]",
     "[{0}, {1}][0]",
     "torch.ones(2)",
+    "torch.ones(1, 2).view(2)",
+    "torch.ones(2, 2).unbind()[0].float()",
     "torch.FloatTensor({0})",
     "torch.ones(2).clamp(min={0})",
 ]
@@ -237,6 +240,26 @@ PROJECTS = {
         "image = torch.ones(1)\nprint([own(Variable(image)) for _ in range(3)])",
         "",
     ),
+    "a view that the caller detaches in place": (
+        "def state(): return Variable(torch.zeros(2).unsqueeze(0))",
+        "h = state().detach_()",
+    ),
+    "one of several views that is written to": (
+        "h = Variable(torch.zeros(2, 2).split(1)[0])\nh += w",
+        "",
+    ),
+    "a view that leaves an evaluation": (
+        "def score():\n  x = Variable(torch.ones(1, 2), volatile=True)\n  return net(x).data[0]",
+        "h = score()\nh += w",
+    ),
+    "a caught error": (
+        "def wrap(x):\n  try: return Variable(x)\n  except TypeError: return x",
+        "print(wrap(3))",
+    ),
+    "a parameter that hides torch": (
+        "def is_lit(torch): return isinstance(torch, Variable)",
+        "print(is_lit(3))",
+    ),
     "an alias that changes its shape": (
         "e = w.data.sum()\nother = e\nother.unsqueeze_(0)\nprint(e.data[0])",
         "",
@@ -248,6 +271,32 @@ PROJECTS = {
 def test_a_project_of_two_files(helpers, main):
     source, run = f"{HEAD}{helpers}\n", imported_by(main)
     assert observed(run, av.migrate(source).source) == observed(run, source)
+
+
+@pytest.mark.parametrize(
+    "magic",
+    [
+        "%%timeit -n1 -r1 -q\nx = torch.ones(2, 3, 4)",
+        "%run {script}",
+        "%time x = torch.rand(2, 3, 4)",
+    ],
+)
+def test_a_magic_decides_what_a_name_holds(magic, tmp_path):
+    start = "import torch\nimport torch.nn.functional as F\nx = torch.rand(2, 3)"
+    cells = [start, magic.format(script=tmp_path / "other.py"), "y = F.softmax(x)"]
+    text = json.dumps({"cells": [{"cell_type": "code", "source": cell} for cell in cells]})
+    assert migrate_notebook(text, "", {})[0] == text
+    without = text.replace(json.dumps(cells[1]), '""')
+    assert "dim=1" in migrate_notebook(without, "", {})[0]
+
+
+def test_a_later_star_import_may_replace_a_name(tmp_path):
+    (tmp_path / "utils.py").write_text("def Variable(t): return t.float()\n")
+    main = tmp_path / "main.py"
+    main.write_text("from torch.autograd import Variable\nfrom utils import *\nx = Variable(t)\n")
+    assert migrate_file(main).after == main.read_bytes()
+    main.write_text("from utils import *\nfrom torch.autograd import Variable\nx = Variable(t)\n")
+    assert b"t.detach()" in migrate_file(main).after
 
 
 def test_a_cell_still_displays_its_last_expression(in_a_notebook):

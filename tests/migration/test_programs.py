@@ -19,10 +19,11 @@ def run(source):
 
 
 def migrated(name, *by_hand):
-    """Each warning that is left comes with the change that its fix asks for."""
+    """Each warning, and each resize that may be lost, comes with the change that its fix asks for."""
     result = av.migrate((PROGRAMS[0].parent / f"{name}.py.txt").read_text())
     source = result.source
-    assert [f.kind for f in result.findings if f.severity == "warning"] == [h[0] for h in by_hand]
+    left = [f.kind for f in result.findings if f.severity == "warning" or f.kind == "data-resize"]
+    assert left == [kind for kind, _, _ in by_hand]
     for _, old, new in by_hand:
         assert old in source
         source = source.replace(old, new)

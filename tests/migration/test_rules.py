@@ -109,7 +109,7 @@ REWRITES = [
     "y.backward(retain_variables=True) => y.backward(retain_graph=True)",
     "a = torch.ones(2).creator => a = torch.ones(2).grad_fn",
     "it = iter(loader)\nx = it.next() => x = next(it)",
-    "draw = lambda n: torch.rand(n)\nz = Variable(draw(2)) => z = draw(2)",
+    "draw = lambda n: torch.rand(n)\nz = Variable(draw(2)) => z = draw(2).detach()",
     "same = lambda t: t\nz = Variable(same(t)) => z = same(t).detach()",
     "for x, _ in loader:\n  net(Variable(x)) => net(x.detach())",
     """
@@ -119,7 +119,7 @@ REWRITES = [
     codes = torch.utils.data.DataLoader(tv.datasets.MNIST('.', transform=encode))
     def learn():
         for x, y in digits:
-            x = Variable(x.view(-1, 784)).cuda() => x = x.view(-1, 784).cuda()
+            x = Variable(x.view(-1, 784)).cuda() => x = x.view(-1, 784).detach().cuda()
             net(x, Variable(y)) => net(x, y)
         for x, y in codes:
             x = Variable(x) => x = x.detach()
@@ -537,3 +537,35 @@ def test_the_docs_list_every_kind_of_finding():
     kinds = set(re.findall(r'(?:Hit|Finding)\(\s*"([\w-]+)"', code))
     listed = re.findall(r"^\| `([a-z-]+)` \|", (root / "docs/migrate.md").read_text(), re.MULTILINE)
     assert set(listed) == kinds
+
+
+STEP = """
+def step(f, x):
+  loss = f.forward(x, x)
+  loss.backward()
+  return {}
+step(nn.L1Loss(), t)
+"""
+
+
+def test_a_rewrite_that_leaves_a_tensor_leaves_a_note_too():
+    first = migrate(STEP.format("loss.data[0]"))
+    assert "return loss.data.squeeze(0)" in first.source
+    for result in first, av.migrate(first.source):
+        assert "Write `.item()` in place of" in str(result)
+        assert result.summary().endswith("0 warnings and 1 note.")
+    assert "round(loss.item(), 3)" in migrate(STEP.format("round(loss.data[0], 3)")).source
+
+
+@pytest.mark.parametrize(
+    ("body", "kind", "severity"),
+    [
+        ("x = Variable(torch.zeros(4))\nx.data.resize_(4).fill_(1)", "data-resize", "note"),
+        ("x = Variable(torch.zeros(4))\nx.data.resize_(n).fill_(1)", "data-resize", "note"),
+        ("x = Variable(torch.zeros(4))\nx.data.resize_(2).fill_(1)", "data-resize", "warning"),
+        (OLD + "y = F.dropout(x) if training else x", "dropout", "note"),
+        (OLD + "e = F.mse_loss(torch.ones(1, 1), torch.ones(1))", "loss-target", "note"),
+    ],
+)
+def test_a_line_that_may_well_work_gets_no_warning(body, kind, severity):
+    assert [f.severity for f in migrate(body).findings if f.kind == kind] == [severity]

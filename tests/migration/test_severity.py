@@ -208,7 +208,9 @@ def test_every_rule_that_can_warn_is_tried_above(monkeypatch):
     assert can_warn - warned == {"renamed"}  # it warns only about torchvision
 
 
-@pytest.mark.parametrize("name", [n for n in REMOVED if not n.startswith(("scipy", "sklearn"))])
+@pytest.mark.parametrize(
+    "name", sorted(n for n in REMOVED if not n.startswith(("scipy", "sklearn")))
+)
 def test_a_name_that_is_called_gone_is_gone(name):
     with pytest.raises((ImportError, AttributeError, RuntimeError, TypeError)) as caught:
         pkgutil.resolve_name(name)(torch.eye(2), *[torch.eye(2)] * name.endswith(("solve", "sq")))
@@ -222,7 +224,7 @@ def test_what_the_fixes_name_exists():
     assert names and all(pkgutil.resolve_name(name) is not None for name in names)
 
 
-@pytest.mark.parametrize(("old", "new"), DEPRECATED.items())
+@pytest.mark.parametrize(("old", "new"), sorted(DEPRECATED.items()))
 def test_a_deprecated_name_and_its_successor_both_exist(old, new):
     package = pkgutil.resolve_name(old.rpartition(".")[0])
     assert callable(pkgutil.resolve_name(old)) and callable(getattr(package, new))

@@ -3,8 +3,8 @@
 import libcst as cst
 
 from .names import Names
-from .operations import FACTORIES, REDUCTIONS, is_loss, words
-from .syntax import Node, is_in_place, keyword, literal, method_name
+from .operations import COMPUTES_ANEW, FACTORIES, MAY_GIVE_ITSELF, REDUCTIONS, is_loss, words
+from .syntax import Node, argument, is_in_place, keyword, literal, method_name, receiver
 
 # None of these gives the tensor itself or a view that autograd ties to it.
 _NEW_RESULT = REDUCTIONS | words(
@@ -56,6 +56,32 @@ def way_out(use: Node, names: Names) -> Node | None:
                 node = taker
             case _:
                 return node
+
+
+def may_be_view(node: Node, names: Names, seen: frozenset[Node] = frozenset()) -> bool:
+    """Whether autograd may hold it to be a view, which refuses `detach_` and some writes."""
+    if node in seen:
+        return False
+    seen |= {node}
+    match node:
+        case cst.Name():
+            return any(
+                not b.source or b.path or may_be_view(b.source, names, seen)
+                for b in names.reaching(node)
+            )
+        case cst.BinaryOperation() | cst.Comparison() | cst.UnaryOperation(operator=cst.Minus()):
+            return False
+        case cst.Attribute():
+            return not _gives_a_new_object(node.attr.value)
+        case cst.Call():
+            qualified = names.qualified(node.func).rpartition(".")[2]
+            name = qualified or method_name(node)
+            if name in MAY_GIVE_ITSELF or is_in_place(name):
+                owner = argument(node, 0, "input") if qualified else receiver(node, name)
+                return owner is None or may_be_view(owner, names, seen)
+            is_new = _gives_a_new_object(name) or name in COMPUTES_ANEW
+            return not (is_new or qualified == "Variable" or qualified.endswith("Tensor"))
+    return True
 
 
 def origins(node: Node, names: Names) -> list[Node]:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import libcst as cst
 
 from ..text import ASYNC, HIDDEN
-from .aliasing import origins
+from .aliasing import may_be_view, origins
 from .names import Binding
 from .operations import METHODS, is_torchs_own, tensor_class, words
 from .program import Program
@@ -79,6 +79,8 @@ class _Run:
 
     def _may_track(self, node: Node) -> bool:
         code = self.code
+        if self._is_kept_view(node):
+            return True
         if isinstance(node, cst.Call):
             if code.is_variable_class(node.func):
                 return any(literal(arg.value) is not False for arg in node.args[1:])
@@ -98,6 +100,17 @@ class _Run:
         if isinstance(node, cst.Name):
             return node.value not in ("True", "False", "None")
         return any(map(self._may_track, children(node)))
+
+    def _is_kept_view(self, node: Node) -> bool:
+        """Made under `no_grad`, a view refuses a tracked write later, even if it has no graph."""
+        code, holder = self.code, self.code.parent[node]
+        is_kept = isinstance(holder, cst.Assign | cst.Return | cst.Element) or (
+            isinstance(holder, cst.Arg) and method_name(code.parent[holder]) == "append"
+        )
+        if not is_kept or not isinstance(node, cst.Subscript | cst.Call):
+            return False
+        value = code.value(node)
+        return not value.foreign and value.ndim != 0 and may_be_view(node, code.names)
 
     def _is_plain(self, binding: Binding) -> bool:
         if binding.source in self.nodes:

@@ -302,6 +302,8 @@ class Inference:
             return self._instance(definition)
         if definition:
             return self._returned(definition)
+        if (layer := attribute(called, "forward")) and self.of(layer).kind == "loss":
+            called = layer
         if isinstance(called, cst.Attribute) and not name and not self.names.reaching(called):
             result = self._method(self.of(called.value), called.attr.value, call)
             if result:

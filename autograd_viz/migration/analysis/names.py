@@ -276,6 +276,9 @@ class Names:
             b.imported or (self.qualified(b.source, hops - 1) if hops and not b.path else "")
             for b in bindings
         }
+        is_early = any(b.offset < self.last_star_import for b in bindings)
+        if is_early and node.value in self._starred:  # a later `import *` brings the name too
+            meanings.add(self._unbound(node.value))
         return meanings.pop() if len(meanings) == 1 else ""
 
     def _unbound(self, name: str) -> str:

@@ -43,6 +43,8 @@ _CASTS: dict[str, DType] = {
     "byte": "byte",
     "bool": "bool",
 }
+COMPUTES_ANEW = REDUCTIONS | _ELEMENTWISE | _ARITHMETIC | _COMPARISONS
+MAY_GIVE_ITSELF = MOVES | {*_CASTS, "contiguous"}
 # Methods that NumPy arrays, pandas frames and modules do not have.
 TENSOR_ONLY = words(
     "unsqueeze view_as expand_as type_as topk long byte contiguous permute narrow mm bmm"

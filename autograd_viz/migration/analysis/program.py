@@ -1,14 +1,14 @@
 """One parsed source with everything that the rules may ask about it."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from copy import copy
 from functools import cached_property
 from typing import Literal
 
 import libcst as cst
 
-from ..text import ASYNC, CELL_BREAK
+from ..text import ASYNC, CELL_BREAK, Masks
 from .inference import Inference
 from .names import FUNCTIONS, Names
 from .operations import words
@@ -37,12 +37,13 @@ _UNRELATED_ERRORS = {
 
 class Program(Tree):
     def __init__(
-        self, text: str, starred: Mapping[str, str], hidden: Collection[str], era: Era | None = None
+        self, text: str, starred: Mapping[str, str], masks: Masks, era: Era | None = None
     ) -> None:
         super().__init__(text)
         self.names = Names(self, starred)
+        self.names.last_star_import = max(self.names.last_star_import, masks.last_import(text))
         self.usage = Usage(self.names)
-        self.value = Inference(self.usage).of
+        self.value = Inference(self.usage, hidden=masks.assigned).of
         seeded = [
             loss
             for call in self.calls("backward")
@@ -52,10 +53,10 @@ class Program(Tree):
         if seeded:  # `error.backward(one)` also shows that `error` has one element
             for loss in seeded:
                 self.usage.mark_single(loss)
-            self.value = Inference(self.usage).of
+            self.value = Inference(self.usage, hidden=masks.assigned).of
         self.value_in_this_file = self.value
         self.qualified = self.names.qualified
-        self._hidden = hidden
+        self._hidden = masks.mentioned
         self.era = era or self._guess_era()
 
     @cached_property

@@ -265,6 +265,7 @@ def loss_target(call: cst.Call, code: Program) -> Hit | None:
     if None not in ranks and len(ranks) == 2 and 0 not in ranks:
         message = f"The output and the target differ in shape, which 0.3 let pass. {outcome}"
         is_square = ranks == {1, 2} and "column" in output.hints | target.hints
+        is_square &= not (output.one_element or target.one_element)
         return Hit("loss-target", "warning" if binary or is_square else "note", message, fix)
     matched = any(method_name(node).endswith(("_as", "_like")) for node in nodes)
     # A file that was migrated before has no old idiom left, so the shapes must give a reason.

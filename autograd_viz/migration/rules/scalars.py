@@ -23,6 +23,7 @@ from ..analysis.values import Value
 from ..text import Edit
 from .table import Hit, append, rename_callee, rule
 
+_TAKES_A_NUMBER = re.compile(r"builtins\.(float|int|round)|math\.(exp|log\w*|sqrt|isnan|isinf)")
 _PERCENT_FIELD = re.compile(r"%[^a-zA-Z%]*[a-zA-Z%]")
 
 
@@ -59,8 +60,7 @@ def first_element(node: cst.Subscript, code: Program) -> Hit | None:
         if any("squeeze" in edit.text for edit in edits):
             message = (
                 f"{code.quote(base)} is a scalar here, so `[0]` raises. Code in other files may "
-                "give it the shape (1,), and `.squeeze(0)` suits both. "
-                "For a Python number, write `.item()`."
+                "give it the shape (1,), and `.squeeze(0)` suits both."
             )
         return Hit(
             "scalar-index", "note" if whole.kind == "likely" else "warning", message, fix, edits
@@ -88,6 +88,16 @@ def first_element(node: cst.Subscript, code: Program) -> Hit | None:
     return Hit("scalar-index", "note", message, fix)
 
 
+@rule(cst.Call)
+def squeezed_data(call: cst.Call, code: Program) -> Hit | None:
+    owner = attribute(receiver(call, "squeeze"), "data")
+    if not owner or literal(argument(call, 0, "dim")) != 0 or code.value(owner).ndim != 0:
+        return None
+    message = f"This is a tensor, where {code.quote(owner)} with `.data[0]` gave a Python number."
+    fix = "Write `.item()` in place of `.data.squeeze(0)`, unless a caller needs a tensor."
+    return Hit("scalar-index", "note", message, fix, follows_rewrite=True)
+
+
 def _as_a_number(node: cst.Subscript, base: Node, code: Program) -> list[Edit]:
     """Where `[0]` may work today it gives a tensor, which prints and adds up unlike a number."""
     if code.is_written(node) or isinstance(code.parent[node], cst.Subscript | cst.Attribute):
@@ -103,7 +113,7 @@ def _as_a_number(node: cst.Subscript, base: Node, code: Program) -> list[Edit]:
 
 
 def _is_read_as_a_float(node: Node, code: Program) -> bool:
-    """Whether the value goes straight into `float`, `%f` or `{:f}`."""
+    """Whether the value goes straight into `float`, `round`, `math`, `%f` or `{:f}`."""
     place = code.parent[node]
     if isinstance(place, cst.FormattedStringExpression):
         return not place.conversion and bool(place.format_spec)
@@ -114,7 +124,7 @@ def _is_read_as_a_float(node: Node, code: Program) -> bool:
     position, outer = siblings.index(place), code.parent[holder]
     if isinstance(holder, cst.Call):
         if not isinstance(text := literal(receiver(holder, "format")), str):
-            return code.qualified(holder.func) in ("builtins.float", "builtins.int")
+            return bool(_TAKES_A_NUMBER.fullmatch(code.qualified(holder.func)))
         try:
             fields = [field for field in Formatter().parse(text) if field[1] is not None]
         except ValueError:
@@ -252,6 +262,7 @@ def number_became_tensor(node: cst.Call | cst.Subscript, code: Program) -> Hit |
         return None
     if isinstance(node, cst.Call):
         is_element = method_name(node) in REDUCTIONS | {"dot", "dist"} and value.ndim == 0
+        is_element &= value.dtype != "bool" or method_name(node) != "mean"  # that never ran
     else:
         is_element = code.value(node.value).tensorish and not code.is_written(node)
         is_element &= value.ndim == 0 or value.origin == "data"

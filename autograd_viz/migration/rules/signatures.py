@@ -190,6 +190,9 @@ def changed_default(call: cst.Call, code: Program) -> Hit | None:
             "With no `training=`, this did nothing on 0.3. Today it always drops, even in eval."
         )
         fix = "Pass `training=self.training`, or `training=False` for the old effect."
+        if any(code.conditions(call)):  # perhaps `if self.training:`
+            message = "With no `training=`, this did nothing on 0.3. Today it drops when it runs."
+            return Hit("dropout", "note", message, fix)
         return Hit("dropout", "warning" if code.era == "old" else "note", message, fix)
     is_function = name in (
         f"{_FUNCTIONAL}softmax",

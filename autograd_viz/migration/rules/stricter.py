@@ -121,14 +121,14 @@ def unpacked_sequence(node: cst.Assign, code: Program) -> Hit | None:
 @rule(cst.Attribute)
 def gradient_before_backward(node: cst.Attribute, code: Program) -> Hit | None:
     """Some loops for 0.1 clear each gradient before there is one."""
-    if not attribute(node.value, "grad") or code.era != "old" or not code.calls("backward"):
+    if not attribute(node.value, "grad") or code.era == "modern" or not code.calls("backward"):
         return None
     first, scope = code.calls("backward")[0], code.names.scope
     if code.start(first) < code.start(node) or scope(first) is not scope(node):
         return None
     if not _clears(node, code) or any(code.conditions(node)):
         return None
-    message = "Before the first `backward()`, a gradient is None, so this line raises."
+    message = "Before the first `backward()`, a gradient is None, and this line then raises."
     fix = "Check for None, or clear the gradient after the update."
     return Hit("zero-grad", "note", message, fix, lesson="07_zero_grad.ipynb")
 

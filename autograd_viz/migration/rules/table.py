@@ -26,6 +26,7 @@ class Hit:
     edits: Sequence[Edit] = ()  # none unless the meaning is certain
     related: Sequence[Node] = ()
     lesson: str = "05_migration.ipynb"
+    follows_rewrite: bool = False  # it is about what a rewrite leaves to be done
 
 
 Rule = Callable[[Any, Program], Hit | None]

@@ -78,7 +78,7 @@ def step_before_backward(call: cst.Call, code: Program) -> Hit | None:
                     f"{code.quote(step)} changes the weights that {code.quote(forward)} used. "
                     "Old releases went on with wrong gradients; today this backward can raise."
                 )
-                fix = "Run the forward pass again after the step, or step after this backward."
+                fix = "Run the forward pass again after the step."
                 related, lesson = (forward, step), "06_gans_and_detach.ipynb"
                 # A layer saves its weights only to find the gradient of its input.
                 saves = any(code.value(arg.value).history for arg in forward.args)

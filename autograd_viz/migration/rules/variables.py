@@ -3,7 +3,7 @@
 import libcst as cst
 
 from ...findings import Severity
-from ..analysis.aliasing import origins, way_out
+from ..analysis.aliasing import may_be_view, origins, way_out
 from ..analysis.operations import FACTORIES, tensor_class, words
 from ..analysis.program import Program
 from ..analysis.syntax import (
@@ -16,6 +16,7 @@ from ..analysis.syntax import (
     keyword,
     literal,
     method_name,
+    positional,
     receiver,
     walk,
 )
@@ -85,7 +86,7 @@ def _explanation(call: cst.Call, tensor: Node, code: Program) -> tuple[str, str]
     if code.proven.value(tensor).history is False:
         message = (
             f"`Variable(...)` made a second tensor object, so a flag or a graph given to it did "
-            f"not reach {name}. `.detach()` does the same."
+            f"not reach {name}, or what that is a view of. `.detach()` does the same."
         )
         return message, f"Use `.detach()`, or leave it out if {name} may change too."
     message = (
@@ -97,8 +98,9 @@ def _explanation(call: cst.Call, tensor: Node, code: Program) -> tuple[str, str]
 
 
 def _needs_detach(call: cst.Call, tensor: Node, code: Program) -> bool:
-    """False only for a tensor with no graph that nothing else can reach afterwards."""
-    if code.proven.value(tensor).history is not False or code.calls("detach_"):  # not for views
+    """False only for a tensor with no graph, and no view, that nothing else can reach later."""
+    value = code.proven.value(tensor)
+    if value.history is not False or (value.kind != "batch" and may_be_view(tensor, code.names)):
         return True
     return not all(_is_handed_over(name, call, code) for name in origins(tensor, code.names))
 
@@ -128,6 +130,7 @@ def unwrap(call: cst.Call, code: Program) -> list[Edit]:
         not tensor
         or has_stars(call)
         or _may_be_none(tensor, code)
+        or (code.is_caught(call) and code.value(tensor).kind != "tensor")  # another error type
         or any((dotted(a.keyword) or None) not in known for a in call.args)
     ):
         return []
@@ -283,9 +286,27 @@ def resize_through_data(call: cst.Call, code: Program) -> Hit | None:
     # The line runs today, so a rewrite would change what the program computes.
     statement = code.enclosing(call, cst.Expr)
     is_lost = statement and code.start(statement) == code.start(call)
-    severity: Severity = "warning" if is_lost and code.value(owner).tensorish else "note"
+    is_lost = is_lost and code.value(owner).tensorish and _gives_another_shape(call, owner, code)
+    severity: Severity = "warning" if is_lost else "note"
     fix = f"Call `{name}` on the tensor itself, or make a new tensor."
     return Hit("data-resize", severity, message, fix)
+
+
+def _gives_another_shape(call: cst.Call, owner: Node, code: Program) -> bool:
+    """A buffer is often resized to the size that it has already, and then the line still works."""
+    if not method_name(call).startswith("resize"):
+        return True
+    rank, ranks = code.value(call).ndim, {code.value(s or owner).ndim for s in code.sources(owner)}
+    if rank is not None and ranks.isdisjoint({None, rank}):
+        return True
+    sizes = [literal(arg.value) for arg in call.args]
+    made = [
+        [literal(size) for size in positional(part)]
+        for source in code.sources(owner)
+        for part in (walk(source) if source else ())
+        if isinstance(part, cst.Call) and code.qualified(part.func).rpartition(".")[0] == "torch"
+    ]
+    return bool(made) and all(None not in (*sizes, *old) and old != sizes for old in made)
 
 
 @rule(cst.Attribute)
