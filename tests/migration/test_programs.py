@@ -19,7 +19,7 @@ def run(source):
 
 
 def migrated(name, *by_hand):
-    """Each warning, and each resize that may be lost, comes with the change that its fix asks for."""
+    """Each warning and each doubtful resize comes with the change that its fix asks for."""
     result = av.migrate((PROGRAMS[0].parent / f"{name}.py.txt").read_text())
     source = result.source
     left = [f.kind for f in result.findings if f.severity == "warning" or f.kind == "data-resize"]
