@@ -80,6 +80,7 @@ def test_a_folded_model_says_which_part_is_in_doubt():
     assert "reaches 2 to 82 of 82 parameters of model." in av.graph(loss, model).sentence
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this torch has no TorchScript")
 def test_torchscript_hides_its_graph_too():
     model = torch.jit.script(nn.Sequential(nn.Linear(2, 2), nn.Tanh(), nn.Sigmoid()))
     loss = [model(torch.ones(2)) for _ in range(4)][-1].sum()

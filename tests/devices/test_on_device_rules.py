@@ -139,7 +139,10 @@ def test_a_convolution_of_one_small_cpu_image_complains_about_devices(device):
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="these are oneDNN's words")
 def test_a_convolution_of_a_cpu_batch_complains_about_types(device):
     on_device = rf"torch\.{device.type}\.FloatTensor"
-    with pytest.raises(RuntimeError, match=rf"Input type \(torch.FloatTensor\).*{on_device}"):
+    words = rf"Input type \(torch.FloatTensor\).*{on_device}"
+    if torch.__version__ >= "2.15":  # by 2.16, torch compares the devices first
+        words += f"|{MIXED}, but got weight is on {device}"
+    with pytest.raises(RuntimeError, match=words):
         nn.Conv2d(1, 1, 3, bias=False).to(device)(torch.ones(2, 1, 5, 5))
 
 
