@@ -64,6 +64,8 @@ class Gradient:
     state: Literal["none", "zero", "set", "not finite", "not kept", "unread", "unknown"]
     norm: float | None = None
     values: str = ""  # of a tiny one
+    shape: Shape | None = None
+    has_nan: bool = False
 
 
 @dataclass(frozen=True)
@@ -200,6 +202,56 @@ class Graph:
         if not self.ops[op].reached:
             return "stopped"
         return "may flow" if op in self.doubtful or self.gates.get(op) == "closed" else "flows"
+
+
+class Got(NamedTuple):
+    """The gradient that a node got for one of its outputs."""
+
+    output: int
+    gradient: Gradient
+    senders: int  # how many gradients were added up for it
+    arrived: Gradient | None  # their sum, where a hook has made something else of it
+
+
+class Sent(NamedTuple):
+    """The gradient that a node sent along one of its edges."""
+
+    target: int
+    output: int  # of the target
+    gradient: Gradient
+    factor: str  # what it sent over what it got, for a few numbers
+    summed_from: Shape | None  # the shape that the forward pass broadcast the target to
+    computed: Gradient | None  # where a hook has made something else of it
+
+
+class Kept(NamedTuple):
+    """A `.grad` before and after a node ran."""
+
+    label: str
+    old: Gradient
+    new: Gradient
+    rewritten: bool = False  # by a hook, once the gradient had been added
+
+
+class NodeRun(NamedTuple):
+    place: int
+    got: tuple[Got, ...]
+    sent: tuple[Sent, ...] = ()
+    kept: tuple[Kept, ...] = ()
+    finished: bool = False
+
+
+@dataclass(frozen=True)
+class Backward:
+    """One real backward pass."""
+
+    graph: Graph  # as it was before
+    runs: tuple[NodeRun, ...]  # in the order in which they began
+    values: Mapping[int, str]  # of the tiny tensors that have a name, by their place
+    filled_unseen: frozenset[int]  # leaves whose `.grad` changed with no run of their own
+    error: str  # the type of the one that ended it
+    creates_graph: bool
+    is_restricted: bool  # by `inputs=`
 
 
 class Obstacle(Enum):

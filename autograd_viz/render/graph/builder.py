@@ -1,6 +1,7 @@
 """Put the boxes and arrows of a graph picture together, at one level of folding."""
 
 from collections import defaultdict
+from dataclasses import replace
 
 from ...sentences import Template, listing, paragraph, say, say_count
 from ...snapshots import Cut, Flow
@@ -29,16 +30,15 @@ class DiagramBuilder:
         where: dict[int, int] = {}
         for refs in self._leaf_groups(taken, absorbed, level):
             where |= dict.fromkeys(refs, len(boxes))
-            boxes.append(
-                self._leaves.box(refs[0], every_node) if len(refs) == 1 else self._leaves.pile(refs)
-            )
+            box = self._leaves.pile(refs) if refs[1:] else self._leaves.box(refs[0], every_node)
+            boxes.append(replace(box, places=tuple(refs)))
         arrows: dict[tuple[int, int], Arrow] = {}
         for part, refs, sources in zip(parts, taken, inputs, strict=True):
             here, inside = len(boxes), [ref for ref in refs if ref in absorbed]
             where |= dict.fromkeys(part.ops, here)
             for ref in inside:
                 where.setdefault(ref, here)
-            boxes.append(self._ops.box(part, inside))
+            boxes.append(replace(self._ops.box(part, inside), places=(*part.ops, *inside)))
             flows = self._flows(part, [ref for ref in sources if ref not in absorbed])
             for ref, flow in flows.items():
                 ends = where[ref], here

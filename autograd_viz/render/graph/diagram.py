@@ -1,7 +1,8 @@
 """Boxes, arrows and frames: what a graph picture says, before it is laid out."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -40,6 +41,7 @@ class Box:
     value: str = ""  # drawn, but left out of the sentences: its last digits vary by machine
     leaf: Leaf | None = None  # if the box stands for just one
     results: str = ""  # the names that end its title
+    places: tuple[int, ...] = ()  # the ops and the leaves that it stands for
 
     @property
     def gist(self) -> object:
@@ -68,6 +70,12 @@ class Box:
         return round(max(widths)) + 20, 10 + LINE_HEIGHT * len(widths)
 
 
+def label_size(label: str) -> tuple[int, int]:
+    rows = label.split("\n")
+    width = max(text.width(row, LINE_SIZE, True) for row in rows)
+    return round(width) + 8, (LINE_SIZE + 1) * len(rows)
+
+
 class Arrow(NamedTuple):
     source: int
     target: int
@@ -79,6 +87,7 @@ class Diagram:
     boxes: tuple[Box, ...]
     arrows: tuple[Arrow, ...]
     note: str = ""  # what was folded
+    labels: Mapping[tuple[int, int], str] = field(default_factory=dict)  # by the ends of an arrow
 
     @cached_property
     def ranks(self) -> list[int]:
@@ -111,6 +120,10 @@ class Diagram:
             rows[rank].append(box.size)
         length = sum(max(size[along] for size in row) + RANK_GAP for row in rows.values())
         breadth = max(sum(size[1 - along] + BOX_GAP for size in row) for row in rows.values())
+        gaps = defaultdict(list)
+        for (_, target), label in self.labels.items():
+            gaps[self.ranks[target]].append(label_size(label)[along])
+        length += sum(map(max, gaps.values()))
         padding = 24 * len({frame for box in self.boxes for frame in box.frames})
         length, breadth = length + padding, breadth + padding
         return (length, breadth) if direction == "LR" else (breadth, length)

@@ -1,7 +1,6 @@
 """The picture that `graph` returns."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from difflib import get_close_matches
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -13,26 +12,12 @@ from ..picture import Picture
 from ..scene import WIDEST, Point, Scene
 from ..terms import name
 from . import layout
-from .builder import DiagramBuilder
-from .diagram import Diagram, Direction
-from .folding import GraphFolder, GraphPart, Level
+from .fitting import TALLEST, fitted, unfolded
 from .sentence import counted, doubtful, sentence
 from .troubles import failure
 
 if TYPE_CHECKING:
     import graphviz
-
-_SCREEN_HEIGHT = 660  # what we aim for
-_MODEL_HEIGHT, _MODEL_OPS = 860, 60  # a real model may take more
-_TALLEST = 1080  # what we accept, leaving room for the sentence
-_MOST_BOXES = 34
-_LOWEST_ROWS = 60, 80  # for a box without and with parameters
-# Layout cannot be interrupted. Its cost grows with the boxes, and with the rows that arrows cross.
-MOST_NODES, MOST_CROSSED_ROWS = 1000, 5000
-
-
-class TooLargeError(ValueError):
-    """Laying this out would block the kernel."""
 
 
 class GraphPicture(Picture):
@@ -63,7 +48,7 @@ class GraphPicture(Picture):
         """`panel` is the width and height that the picture must fit into, in a stepper."""
         self._graph, self._since, self._panel = snapshot, since, panel
         self._opened = () if opened is None else _find_module(snapshot, opened)
-        self._unfolded = self._every_node() if detail == "ops" else None
+        self._unfolded = unfolded(snapshot, fails=bool(self._failure)) if detail == "ops" else None
 
     @property
     def reached(self) -> list[str]:
@@ -139,69 +124,15 @@ class GraphPicture(Picture):
         if self._unfolded is not None:
             narrow = self._unfolded.estimate("LR")[0] <= WIDEST
             return layout.lay_out(self._unfolded, "LR" if narrow else "TB")
-        for diagram, direction in self._candidates():
-            placed = layout.lay_out(diagram, direction)
-            if self._fits(placed):
-                break
-        return placed
+        fails = bool(self._failure)
+        return fitted(self._graph, self._fits, opened=self._opened, fails=fails, panel=self._panel)
 
     def _fits(self, placed: layout.Layout) -> bool:
         if self._panel is None:
             # Shrunk to the column, 11 px text must still be 10 px.
-            return placed.size[0] <= WIDEST * 1.1 and placed.size[1] <= _TALLEST
+            return placed.size[0] <= WIDEST * 1.1 and placed.size[1] <= TALLEST
         scene = layout.paint(placed, self.sentence, self._panel, ())
         return scene.width <= self._panel[0] and scene.height <= self._panel[1]
-
-    def _candidates(self) -> Iterator[tuple[Diagram, Direction]]:
-        """Ever coarser diagrams that look as if they fit, and lastly the coarsest of all."""
-        folder = GraphFolder(self._graph, self._opened)
-        builder = DiagramBuilder(folder, fails=bool(self._failure))
-        aim = _MODEL_HEIGHT if len(folder.order) > _MODEL_OPS else _SCREEN_HEIGHT
-        tried = []
-        for level in folder.levels():
-            parts = folder.parts(level)
-            if parts is None or (attempt := (parts, level.absorb, level.squeeze > 0)) in tried:
-                continue
-            tried.append(attempt)
-            if not level.absorb and len(parts) + len(self._graph.leaves) > _MOST_BOXES:
-                continue
-            tallest: float = _TALLEST - 40 if self._opened or level.squeeze else aim
-            room, tallest = self._panel or (WIDEST, tallest)
-            may_be_tall = not level.squeeze and not self._panel  # a panel is filled across
-            if may_be_tall and folder.least_height(parts, *_LOWEST_ROWS) > tallest:
-                continue
-            diagram = builder.diagram(parts, level)
-            for direction in ("LR", "TB") if len(diagram.boxes) <= _MOST_BOXES else ():
-                width, height = diagram.estimate(direction)
-                if width <= room * (1.1 if direction == "TB" else 1) and height <= tallest:
-                    yield diagram, direction
-        yield diagram, "LR" if self._panel and diagram.estimate("LR")[0] <= room else "TB"
-
-    def _every_node(self) -> Diagram:
-        nodes = len(self._graph.ops) + len(self._graph.leaves)
-        advice = say(
-            'Leave out detail="ops" to see it folded, and add open=... to look into one module.'
-        )
-        if nodes > MOST_NODES:
-            problem = say(
-                "This graph has {nodes} nodes, and at most {most} can be laid out.",
-                nodes=f"{nodes:,}",
-                most=f"{MOST_NODES:,}",
-            )
-            raise TooLargeError(paragraph(problem, advice))
-        folder = GraphFolder(self._graph)
-        parts = [GraphPart([number]) for number in folder.order]
-        diagram = DiagramBuilder(folder, fails=bool(self._failure)).diagram(
-            parts, Level(), every_node=True
-        )
-        ranks = diagram.ranks
-        if sum(abs(ranks[b] - ranks[a]) for a, b, _ in diagram.arrows) > MOST_CROSSED_ROWS:
-            problem = say(
-                "This graph of {nodes} nodes has too many long arrows to be laid out.",
-                nodes=f"{nodes:,}",
-            )
-            raise TooLargeError(paragraph(problem, advice))
-        return diagram
 
 
 def _find_module(graph: Graph, wanted: object) -> Path:
