@@ -19,10 +19,31 @@ def test_a_small_graph_in_sentences():
     assert str(picture).splitlines() == [
         "Autograd graph of loss.",
         "- x: (2,) · will get a gradient; .grad is None now.",
-        "- Mul → y: MulBackward0 · (2,); saves x (looks intact); from x.",
+        "- Mul → y: MulBackward0 · (2,); saves x; from x.",
         "- Sum → loss: SumBackward0 · scalar; from y.",
+        "Every saved tensor looks intact.",
         "loss.backward() reaches x.",
     ]
+
+
+def test_what_is_true_of_every_box_is_said_once(gan):
+    G, D, *_ = gan
+    loss = D(G(torch.ones(1, 8)).exp()).sum()
+    loss.backward(retain_graph=True)
+    text = str(av.graph(loss, G, D))
+    assert (text.count("intact"), text.count("has a .grad"), text.count("will get")) == (1, 1, 0)
+    G.bias.grad = None
+    G.bias.requires_grad_(False)
+    D.bias.grad = None
+    D.weight.detach().mul_(2)
+    text = str(av.graph(loss, G, D))
+    assert "Every other saved tensor looks intact." in text
+    assert text.count("already has a .grad") == 2
+
+    a, b = torch.ones(2, requires_grad=True), torch.ones(2, requires_grad=True)
+    assert str(av.graph(a + b)).endswith("Every .grad is None now.\n" + av.graph(a + b).sentence)
+    a.sum().backward()
+    assert "- b: (2,) · will get a gradient; .grad is None now." in str(av.graph(a + b))
 
 
 def test_the_cut_between_generator_and_discriminator(gan):
@@ -119,9 +140,7 @@ def test_an_optimizer_over_part_of_a_model(gan):
     G, *_ = gan
     opt = torch.optim.SGD([G.weight])
     picture = av.graph(G(torch.randn(8)).sum(), G, opt)
-    assert "- bias [G · partly stepped by opt]: (2,) · will get a gradient; not in opt." in str(
-        picture
-    )
+    assert "- bias [G · partly stepped by opt]: (2,); not in opt." in str(picture)
 
 
 def test_an_operation_without_a_derivative():

@@ -59,7 +59,7 @@ def test_what_would_crash_a_careless_reader(run_apart):
         picture = av.graph((x * x).exp().sum())  # no saved-tensor handle may outlive its node
         gc.collect()
         junk = [torch.rand(3, requires_grad=True).exp() for _ in range(1000)]
-        print(picture.svg.count("intact)</text>"))
+        print(picture.svg.count(">saves "))
 
         loss = (x * x).sum()
         x.grad = torch.ones(3)

@@ -11,6 +11,7 @@ from .diagram import Arrow, Box, BoxLine, Diagram
 from .folding import GraphFolder, GraphPart, Level
 from .leaf_boxes import LeafBoxes
 from .op_boxes import OpBoxes
+from .saved_lines import intact_note
 
 _FEW = 4  # so few leaves or cuts each keep a box of their own
 _STRENGTH = {"stopped": 0, "may flow": 1, "flows": 2}
@@ -49,7 +50,8 @@ class DiagramBuilder:
             boxes.append(self._cut_box(cuts, boxes[targets[0]]))
             arrows |= {(source, here): Arrow(source, here, "cut") for source in behind}
             arrows |= {(here, target): Arrow(here, target, "stopped") for target in targets}
-        return Diagram(tuple(boxes), tuple(arrows.values()), self._note(parts))
+        note = paragraph(self._fold_note(parts), intact_note(self._graph), self._leaves.note)
+        return Diagram(tuple(boxes), tuple(arrows.values()), note)
 
     def _flows(self, part: GraphPart, sources: list[int]) -> dict[int, Flow]:
         """For each source, the most that one of the part's ops sends to it."""
@@ -132,7 +134,7 @@ class DiagramBuilder:
             title, tuple(lines), HAZARD, frames=tuple(f for f in target.frames if f.tone == BYTES)
         )
 
-    def _note(self, parts: list[GraphPart]) -> str:
+    def _fold_note(self, parts: list[GraphPart]) -> str:
         folded = [part for part in parts if part.ops[1:]]
         if not folded:
             return ""

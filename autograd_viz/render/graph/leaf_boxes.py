@@ -30,6 +30,9 @@ class Fate(Enum):
         self.alone, self.of_names = alone, of_names
 
 
+_EXPECTED = {Fate.WILL, Fate.PASS_FAILS}  # of a parameter; the closing sentence counts these
+
+
 class LeafBoxes:
     def __init__(self, graph: Graph, *, fails: bool) -> None:
         self._graph, self._fails = graph, fails
@@ -50,14 +53,34 @@ class LeafBoxes:
             return Fate.WILL_NOT
         return Fate.FROZEN if leaf.is_parameter else Fate.ARRAY if leaf.is_array else Fate.NO_GRAPH
 
+    @cached_property
+    def _are_all_as_expected(self) -> bool:
+        leaves = enumerate(self._graph.leaves)
+        return all(self._fate(~number) in _EXPECTED for number, leaf in leaves if leaf.owner)
+
+    @cached_property
+    def note(self) -> str:
+        """What is true of every `.grad`, where several boxes would have said it."""
+        leaves = [leaf for leaf in self._graph.leaves if leaf.requires_grad]
+        grads = [each.grad for each in (*leaves, *self._graph.results)]
+        states = {grad.state for grad in grads} - {"not kept"}
+        loose = sum(not leaf.owner for leaf in leaves)
+        if states == {"none"} and loose > 1:
+            return say("Every .grad is None now.")
+        if states == {"set"} and not loose and leaves[1:]:
+            return say("Every parameter that requires grad already has a .grad.")
+        return ""
+
     def box(self, ref: int, every_node: bool) -> Box:
         graph = self._graph
         leaf, reached = graph.leaves[~ref], graph.reaches(ref)
         tone = FLOWS if reached else STOPPED
-        lines = [BoxLine(f"{shape(leaf.shape)} · {self._fate(ref).alone()}", tone.line)]
+        fate = "" if leaf.owner and self._are_all_as_expected else f" · {self._fate(ref).alone()}"
+        lines = [BoxLine(shape(leaf.shape) + fate, tone.line)]
         if aliases := listing(map(name, leaf.aliases), 2):
             lines.append(BoxLine(say("also called {names}", names=aliases)))
-        if leaf.grad.state == "set" or (leaf.requires_grad and not leaf.owner):
+        has_news = leaf.grad.state == "set" or (leaf.requires_grad and not leaf.owner)
+        if has_news and not (self.note and leaf.requires_grad):
             lines += grad_line(leaf.grad, values=not leaf.owner)
         if graph.optimizers and leaf.requires_grad and self._steppers.get(leaf.owner[:1]) is None:
             lines.append(BoxLine(self._stepped_by(leaf.optimizers)))
@@ -67,6 +90,14 @@ class LeafBoxes:
         frames = self.frames(leaf.device, leaf.owner)
         dashed = not reached or ref in graph.doubtful
         return Box(title, tuple(lines), tone, dashed, frames=frames, leaf=leaf)
+
+    def are_plain(self, refs: list[int]) -> bool:
+        """Whether the name of their module says all that there is to say about them."""
+        leaves = self._graph.leaves
+        return all(
+            leaves[~ref].owner and not leaves[~ref].aliases and self._fate(ref) in _EXPECTED
+            for ref in refs
+        )
 
     def pile(self, refs: list[int]) -> Box:
         leaves = [self._graph.leaves[~ref] for ref in refs]

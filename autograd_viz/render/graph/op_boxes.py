@@ -56,7 +56,8 @@ class OpBoxes:
         sizes = last.shape if last.shape is not None or not results else results[0].shape
         several = last.shape is None and len(results) != 1
         lines = [BoxLine(_contents(part, ops) + ("" if several else f" · {shape(sizes)}"))]
-        lines += self._leaves.fates(leaves, home if is_tied else module, 3)
+        if not self._leaves.are_plain(leaves):
+            lines += self._leaves.fates(leaves, home if is_tied else module, 3)
         gates = {graph.gates[n] for n in graph.gates.keys() & part.ops}
         lines += [
             BoxLine(words[len(ops) > 1](), MUTED if gate == "closed" else HAZARD.line)

@@ -1,11 +1,11 @@
-"""What a box says about the tensors that its ops saved for backward: a line for each state."""
+"""What a box says about the tensors that its ops saved for backward, and what is said once."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
 
 from ...sentences import Template, listing, say, say_count
-from ...snapshots import Op, Path, Saved, SavedRole, SavedState
+from ...snapshots import Graph, Op, Path, Saved, SavedRole, SavedState
 from ..style import HAZARD
 from ..terms import name, op_name, route_words, saved_words, tensors
 from .diagram import BoxLine
@@ -33,14 +33,13 @@ def saved_lines(ops: list[Op], module: Path) -> Iterator[BoxLine]:
     for state, entries in by_state.items():
         grad_fns, kept, counts = zip(*entries, strict=True)
         if len(ops) == 1 and state != "freed":
-            things, several = _named(kept, module)
+            things = _named(kept, module)
         else:
-            things, several = _counted(ops[0], state, sum(counts)), sum(counts) > 1
-        # A write through .data or NumPy leaves no trace, so we can say no more than "looks".
-        if state == "intact" and several:
-            yield BoxLine(say("saves {things} (look intact)", things=things))
-        elif state == "intact":
-            yield BoxLine(say("saves {things} (looks intact)", things=things))
+            things = _counted(ops[0], state, sum(counts))
+        if state == "intact":
+            # Nearly every folded box saves something, so a bare count would say nothing.
+            if len(ops) == 1 or _data(ops[0], state):
+                yield BoxLine(say("saves {things}", things=things))
         elif state == "unknown" and ops[1:]:
             yield BoxLine(say("some saved tensors unknown"))
         elif state == "unknown":
@@ -57,19 +56,31 @@ def saved_lines(ops: list[Op], module: Path) -> Iterator[BoxLine]:
             yield BoxLine(", ".join(labels), HAZARD.line)
 
 
-def _named(kept: Iterable[Saved], module: Path) -> tuple[str, bool]:
-    """With whether that is a plural. `x * x` saves one tensor twice."""
+def intact_note(graph: Graph) -> str:
+    """A write through .data or NumPy leaves no trace, so we can say no more than "looks"."""
+    if not any(saved.state == "intact" for op in graph.ops for saved in op.saved):
+        return ""
+    if graph.troubled:
+        return say("Every other saved tensor looks intact.")
+    return say("Every saved tensor looks intact.")
+
+
+def _named(kept: Iterable[Saved], module: Path) -> str:
+    """`x * x` saves one tensor twice."""
     own = ".".join(module) + "."
     counts = Counter(Saved(each.what, each.name.removeprefix(own), each.state) for each in kept)
     plurals = {s: _SEVERAL[s.what](n=n) for s, n in counts.items() if n > 1 and s.what in _SEVERAL}
     words = (name(plurals.get(saved) or saved_words(saved)) for saved in counts)
-    return listing(words, 3), len(counts) > 1 or bool(plurals)
+    return listing(words, 3)
+
+
+def _data(first: Op, state: SavedState) -> list[str]:
+    """The caller's data keeps its name, which tells two calls of one module apart."""
+    return [name(saved.name) for saved in first.saved if saved.is_data and saved.state == state]
 
 
 def _counted(first: Op, state: SavedState, total: int) -> str:
-    """The caller's data keeps its name, which tells two calls of one module apart."""
-    data = [name(saved.name) for saved in first.saved if saved.is_data and saved.state == state]
-    if not data:
+    if not (data := _data(first, state)):
         return tensors(total)
     if others := total - len(data):
         data.append(say_count("{n} other tensor", "{n} other tensors", others))
