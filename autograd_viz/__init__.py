@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from . import old_paths
 
 if TYPE_CHECKING:
-    from .api import compare, grads, graph, memory, relation
+    from .api import backward, compare, grads, graph, memory, relation
     from .diagnose import record
     from .findings import Finding
     from .magics import load_ipython_extension as load_ipython_extension
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 __version__ = "0.2.0"
 __all__ = [
     "Finding",
+    "backward",
     "compare",
     "grads",
     "graph",
@@ -35,6 +36,7 @@ __all__ = [
 # Each name loads on first use, so that `migrate` never pays for torch, nor `graph` for libcst.
 _HOMES = {
     "Finding": "findings",
+    "backward": "api",
     "compare": "api",
     "grads": "api",
     "graph": "api",

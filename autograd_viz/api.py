@@ -3,16 +3,20 @@
 Looking changes nothing, and a result keeps no tensor alive.
 """
 
+from collections.abc import Iterable
 from typing import Literal
 
+import torch
 from torch import nn
 from torch.optim import Optimizer
 
 from .observe.arguments import label_arguments
+from .observe.backward import PassWatch
 from .observe.graph import observe_graph
 from .observe.memory import observe_memory
 from .observe.module_members import module_label, observe_gradients
 from .observe.relations import Relator, observe_comparison
+from .render.backward.picture import BackwardPicture
 from .render.graph.picture import GraphPicture
 from .render.memory.picture import MemoryPicture
 from .render.tables.comparison import ComparisonTable
@@ -71,6 +75,59 @@ def graph(
     if isinstance(open, nn.Module):
         open = module_label(open, arguments, {path[0] for path, _ in snapshot.modules})
     return GraphPicture(snapshot, detail=detail, opened=open)
+
+
+def backward(
+    loss: torch.Tensor,
+    *things: object,
+    gradient: torch.Tensor | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    inputs: torch.Tensor | Iterable[torch.Tensor] | None = None,
+) -> BackwardPicture:
+    """Run `loss.backward()`, once, and step through what it did.
+
+    Example:
+        >>> import torch, autograd_viz as av
+        >>> w = torch.tensor(5.0, requires_grad=True)
+        >>> loss = w * 3 + w
+        >>> done = av.backward(loss)
+        >>> done.steps[1].sentence
+        'Mul got 1. Mul sends 1 × 3 = 3 to w.'
+        >>> w.grad
+        tensor(4.)
+
+    Args:
+        loss: The tensor to start from.
+        *things: Tensors, NumPy arrays, modules, optimizers, and lists, tuples or dicts of them.
+            They add names and context, as in `graph`.
+        gradient: As in `Tensor.backward`.
+        retain_graph: As in `Tensor.backward`.
+        create_graph: As in `Tensor.backward`.
+        inputs: As in `Tensor.backward`.
+
+    Returns:
+        A picture of the finished pass, with `.sentence`, `.svg`, `.save(path)` and
+        `.to_graphviz()`. A notebook shows it as a stepper, and `str()` tells every step. `.steps`
+        has a picture for each node that ran, in that order, or for each box of a folded graph.
+
+    Raises:
+        TypeError: `loss` is no tensor, or one of `things` is of another type.
+        Exception: Whatever `loss.backward()` raises. The steps up to there are shown first.
+    """
+    with unobserved(), collector_paused():
+        watch = PassWatch(loss, things, caller_of(backward), gradient)
+    options = {"creates_graph": create_graph, "is_restricted": inputs is not None}
+    try:
+        with watch:
+            loss.backward(gradient, retain_graph, create_graph, inputs)
+    except Exception:
+        if (seen := watch.snapshot(**options)).runs:
+            from IPython.display import display  # which prints, outside a notebook
+
+            display(BackwardPicture(seen))
+        raise
+    return BackwardPicture(watch.snapshot(**options))
 
 
 def memory(*things: object) -> MemoryPicture:

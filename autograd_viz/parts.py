@@ -14,6 +14,7 @@ Example:
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from .render.backward.picture import BackwardPicture
 from .render.markup import (
     Composed,
     Content,
@@ -33,6 +34,7 @@ from .render.markup import (
     table,
 )
 from .render.style import BYTES, FLOWS, GOOD, HAZARD, INK, MUTED, PAPER, STOPPED
+from .render.widgets import StepControls
 from .render.widgets import show as show_widget
 from .render.widgets import view as widget_view
 from .sentences import Template, paragraph, say, say_count
@@ -51,6 +53,7 @@ __all__ = [
     "MUTED",
     "PAPER",
     "STOPPED",
+    "BackwardPicture",
     "Composed",
     "Content",
     "Display",
@@ -58,6 +61,7 @@ __all__ = [
     "Part",
     "Pasted",
     "Run",
+    "StepControls",
     "Template",
     "bold",
     "card",

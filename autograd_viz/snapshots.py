@@ -209,8 +209,7 @@ class Got(NamedTuple):
 
     output: int
     gradient: Gradient
-    senders: int  # how many gradients were added up for it
-    arrived: Gradient | None  # their sum, where a hook has made something else of it
+    arrived: Gradient | None  # the sum of what was sent, where a hook made something else of it
 
 
 class Sent(NamedTuple):

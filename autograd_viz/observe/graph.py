@@ -43,8 +43,11 @@ def observe_graph(arguments: Arguments, *, every_node: bool = False) -> Graph:
                 given=given,
             )
         )
-    root_label, root = tensors[0]
-    index = GraphIndex(arguments, root, every_node=every_node)
+    return snapshot_of(GraphIndex(arguments, tensors[0][1], every_node=every_node), arguments)
+
+
+def snapshot_of(index: GraphIndex, arguments: Arguments) -> Graph:
+    root_label, root = arguments.of(torch.Tensor)[0]
     op_arrivals = list(map(index.reach.of, index.ops))
     leaf_arrivals = {~number: index.arrival(~number) for number in range(len(index.leaves))}
     cuts = Cuts(index)

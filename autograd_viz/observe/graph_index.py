@@ -16,8 +16,10 @@ from .reach import Arrival, Reach
 
 
 class GraphIndex:
-    def __init__(self, arguments: Arguments, root: torch.Tensor, *, every_node: bool) -> None:
-        self.members, self.walk, self._root = Members(arguments), Walk(), root
+    def __init__(
+        self, arguments: Arguments, root: torch.Tensor, *, every_node: bool, with_lanes: bool = True
+    ) -> None:
+        self.members, self.walk, self._root = Members(arguments), Walk(with_lanes=with_lanes), root
         self.reach = Reach(self.walk, root)
         edges = {key: edge_of(member.array) for key, member in self.members.by_id.items()}
         beside = self.walk.extend(filter(None, edges.values()))

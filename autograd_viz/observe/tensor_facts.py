@@ -11,6 +11,8 @@ from ..torch_access.storages import is_readable
 from ..torch_access.tensors import Array, hidden_by, history, shape_of
 
 _MOST_VALUES = 4
+_SAFE_NORM = 1e-12
+_PIECE = 1 << 17  # over 50 million numbers at once, torch's float32 norm is 3% off
 
 
 def device_of(array: Array) -> str:
@@ -41,18 +43,24 @@ def number(value: object) -> str:
     return str(value)
 
 
-def few_values(tensor: torch.Tensor) -> str:
+def numbers_text(values: object) -> str:
+    """Of a number, or of nested lists of them."""
+    if isinstance(values, list):
+        return f"[{', '.join(map(numbers_text, values))}]"
+    return number(values)
+
+
+def few_values(tensor: torch.Tensor, most: int = _MOST_VALUES, dimensions: int = 1) -> str:
     """The values of a tiny tensor, else nothing."""
     shape = shape_of(tensor)
-    if shape is None or len(shape) > 1 or math.prod(shape) > _MOST_VALUES:
+    if shape is None or len(shape) > dimensions or math.prod(max(n, 1) for n in shape) > most:
         return ""
     if not is_readable(tensor) or tensor.layout != torch.strided:
         return ""
     try:
-        values = tensor.tolist()
+        return numbers_text(tensor.tolist())
     except RuntimeError:
         return ""
-    return f"[{', '.join(map(number, values))}]" if shape else number(values)
 
 
 def gradient_of(array: Array, *, measure: bool) -> Gradient:
@@ -68,21 +76,35 @@ def gradient_of(array: Array, *, measure: bool) -> Gradient:
         return Gradient("none" if is_kept else "not kept")
     if not measure:
         return Gradient("set", values=few_values(grad))
+    return measured(grad, few_values(grad))
+
+
+def measured(grad: torch.Tensor, values: str) -> Gradient:
+    shape = shape_of(grad)
     if not is_readable(grad):
-        return Gradient("unread")
+        return Gradient("unread", shape=shape)
     try:
-        values = grad.detach()
-        values = values.coalesce().values() if values.is_sparse else values
-        largest = values.abs().max().item() if values.numel() else 0.0
-        if not math.isfinite(largest):
-            return Gradient("not finite", values=few_values(grad))
-        if largest == 0:
-            return Gradient("zero", 0.0, few_values(grad))
-        # Scaled, so that a tiny or huge gradient does not underflow or overflow.
-        norm = torch.linalg.vector_norm((values.abs() / largest).float()).item() * largest
+        numbers = grad.detach()
+        numbers = numbers.coalesce().values() if numbers.is_sparse else numbers
+        norm = _norm(numbers)
+        if not _SAFE_NORM < norm < math.inf:  # the squares may have underflowed or overflowed
+            largest = numbers.abs().max().item() if numbers.numel() else 0.0
+            if not math.isfinite(largest):
+                return Gradient("not finite", None, values, shape, math.isnan(largest))
+            norm = largest and _norm(numbers.abs() / largest) * largest
     except (RuntimeError, TypeError):
-        return Gradient("unread")
-    return Gradient("set", norm, few_values(grad))
+        return Gradient("unread", shape=shape)
+    return Gradient("set" if norm else "zero", norm, values, shape)
+
+
+def _norm(numbers: torch.Tensor) -> float:
+    pieces = [numbers]
+    if numbers.numel() > _PIECE:
+        as_stored = sorted(range(numbers.dim()), key=numbers.stride, reverse=True)
+        pieces = list(numbers.permute(as_stored).reshape(-1).split(_PIECE))
+    dtype = torch.promote_types(numbers.dtype, torch.float32)
+    norms = [torch.linalg.vector_norm(piece.to(dtype)) for piece in pieces]
+    return math.hypot(*torch.stack(norms).tolist()) if norms[1:] else norms[0].item()
 
 
 def _assigned_gradient(result: torch.Tensor) -> torch.Tensor | None:

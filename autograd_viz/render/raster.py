@@ -54,7 +54,7 @@ def _patch(shape: Rect | Curve | Polygon) -> patches.Patch:
     style = (0, (3.5, 2)) if shape.dashed else "solid"
     if isinstance(shape, Curve):
         path = Path(shape.points, [Path.MOVETO] + [Path.CURVE4] * (len(shape.points) - 1))
-        return patches.PathPatch(path, fill=False, color=shape.color, lw=1.5, linestyle=style)
+        return patches.PathPatch(path, fill=False, color=shape.color, lw=shape.thickness, ls=style)
     return patches.FancyBboxPatch(
         (shape.x, shape.y),
         shape.width,

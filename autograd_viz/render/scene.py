@@ -39,6 +39,7 @@ class Curve(NamedTuple):
     points: tuple[Point, ...]  # a start, then three for each cubic Bézier segment
     color: str
     dashed: bool = False
+    thickness: float = 1.5
 
 
 class Polygon(NamedTuple):
@@ -74,9 +75,8 @@ class Scene:
                 self.height += size + 5
                 self.shapes.append(Text(left, self.height, line, size, color, anchor="start"))
         self.height = round(self.height + MARGIN)
-        self.shapes.insert(
-            0, Rect(0.5, 0.5, self.width - 1, self.height - 1, PAPER, RULE, radius=6)
-        )
+        card = Rect(0.5, 0.5, self.width - 1, self.height - 1, PAPER, radius=6)
+        self.shapes = [card, *self.shapes, card._replace(fill="none", line=RULE)]
 
 
 def card_width(content: float, sentence: str) -> int:
@@ -109,7 +109,8 @@ def _element(shape: Drawable) -> str:
     dash = ' stroke-dasharray="5 3"' if shape.dashed else ""
     if isinstance(shape, Curve):
         path = f"M{_points(shape.points[:1])} C{_points(shape.points[1:])}"
-        return f'<path d="{path}" fill="none" stroke="{shape.color}" stroke-width="1.5"{dash}/>'
+        stroke = f'stroke="{shape.color}" stroke-width="{shape.thickness}"{dash}'
+        return f'<path d="{path}" fill="none" {stroke}/>'
     return (
         f'<rect x="{shape.x:.1f}" y="{shape.y:.1f}" width="{shape.width:.1f}" '
         f'height="{shape.height:.1f}" rx="{shape.radius}" fill="{shape.fill}" '

@@ -20,6 +20,7 @@ CHANGED = Tone("#7a2fb0", "#f1e4fb")  # differs from the step before
 
 INK = "#1f2933"
 MUTED = "#525c66"
+FAINT = "#8a949e"  # for lines, not for text
 PAPER = "#ffffff"
 RULE = "#c9d1d9"
 

@@ -2,12 +2,13 @@
 
 import atexit
 import zlib
+from collections.abc import Callable, Sequence
 
 import ipywidgets as widgets
 from IPython.display import display
 
 from ..sentences import say
-from .markup import Markup, Part, banner, bold, line
+from .markup import Display, Markup, Part, banner, bold, line
 from .style import BYTES
 
 _WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
@@ -46,6 +47,44 @@ def show(widget: widgets.Widget, still_html: str, still_text: str, *, key: str) 
     atexit.register(box.add_class, _DEAD)
     bundle = {_WIDGET_VIEW: box._repr_mimebundle_()[_WIDGET_VIEW], "text/html": "<span></span>"}
     display(bundle, raw=True)
+
+
+class StepControls:
+    """Back, Next and a slider, above the page of the chosen step."""
+
+    def __init__(
+        self, pages: int, page: Callable[[int], str], switches: Sequence[widgets.Checkbox] = ()
+    ) -> None:
+        self._page, self.switches = page, switches
+        self.slider = widgets.IntSlider(
+            1, min=1, max=pages, readout=False, layout={"width": "240px"}
+        )
+        self.back = self._button(say("Back"), -1)
+        self.next = self._button(say("Next"), +1)
+        self.picture = view("")
+        for control in (self.slider, *switches):
+            control.observe(self._redraw, "value")
+        self._redraw()
+
+    def show_over(self, still: Display, *, key: str) -> None:
+        row = widgets.HBox(
+            [self.back, self.next, self.slider, *self.switches],
+            layout={"flex_flow": "row wrap", "grid_gap": "4px 10px"},
+        )
+        show(widgets.VBox([row, self.picture]), still._repr_html_(), str(still), key=key)
+
+    def _button(self, description: str, by: int) -> widgets.Button:
+        def move(_button: object) -> None:
+            self.slider.value += by
+
+        button = widgets.Button(description=description, layout={"width": "80px"})
+        button.on_click(move)
+        return button
+
+    def _redraw(self, _change: object = None) -> None:
+        self.back.disabled = self.slider.value == self.slider.min
+        self.next.disabled = self.slider.value == self.slider.max
+        self.picture.value = self._page(self.slider.value - 1)
 
 
 def _invitation() -> Part:

@@ -23,6 +23,9 @@ _DROPS: dict[str, Callable[[Any, int], bool]] = {
     "LinalgVectorNormBackward0": lambda node, _: node._saved_ord == 0,
     "LinalgSlogdetBackward0": lambda _, output: output == 0,  # the sign
 }
+# The operations that broadcast one input, and are not tagged as elementwise.
+_STRETCHED_INPUT = dict.fromkeys(("Expand", "Addmm", "Addmv", "Addr", "Addbmm", "Baddbmm"), 0)
+_STRETCHED_INPUT["Copy"] = 1
 
 
 def is_accumulator(node: Any) -> bool:
@@ -150,6 +153,27 @@ def lacks_derivative(node: Any, slots: Iterable[Slot]) -> bool:
         return "is not implemented" in str(error)
     _differentiable.add(kind if all(needed) else (kind, needed))
     return False
+
+
+def is_elementwise(node: Any) -> bool:
+    """By torch's own tag on the operation."""
+    kind: type = type(node)
+    return _has_pointwise_tag(kind)
+
+
+@cache
+def _has_pointwise_tag(kind: Any) -> bool:
+    if issubclass(kind, _C._FunctionBase):
+        return False
+    words = re.findall("[A-Z][a-z0-9]*", re.sub(r"Backward\d*$", "", kind.__name__))
+    operation = getattr(torch.ops.aten, "_".join(words).lower(), None)
+    overloads = [getattr(operation, name) for name in operation.overloads()] if operation else []
+    return any(torch.Tag.pointwise in overload.tags for overload in overloads)
+
+
+def may_broadcast(node: Any, edge: int) -> bool:
+    """Whether the forward pass stretched this input to the shape of the result, if it was less."""
+    return is_elementwise(node) or _STRETCHED_INPUT.get(operation_name(node)) == edge
 
 
 def output_count(node: Any) -> int:

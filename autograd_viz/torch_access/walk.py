@@ -21,7 +21,8 @@ MOST_NODES = 50_000
 
 
 class Walk:
-    def __init__(self) -> None:
+    def __init__(self, *, with_lanes: bool = True) -> None:
+        self._with_lanes = with_lanes
         self.inputs: dict[Any, Sequence[Any]] = {}  # the nodes that each node leads to
         self.lanes: dict[Any, list[Lane]] = {}  # which take the place of each `_foreach` node
         self.complete = True
@@ -35,7 +36,7 @@ class Walk:
         known, found = self.inputs, list[Any]()
 
         def meet(node: Any, output: int) -> Any:
-            if not is_foreach(node):
+            if not (is_foreach(node) and self._with_lanes):
                 known[node] = ()
                 found.append(node)
                 return node

@@ -9,6 +9,7 @@ from autograd_viz.parts import Markup, note, side_by_side, source
 from .kit.errors import raises, warns
 from .kit.exercise import Exercise
 from .kit.expectations import Wrong, expect, expect_tensor
+from .kit.in_step import in_step
 from .kit.live import Live
 from .kit.output import figure, stack, table
 from .kit.quiz import Option, Quiz
@@ -23,6 +24,7 @@ __all__ = [
     "expect",
     "expect_tensor",
     "figure",
+    "in_step",
     "note",
     "raises",
     "side_by_side",

@@ -42,6 +42,8 @@ class Box:
     leaf: Leaf | None = None  # if the box stands for just one
     results: str = ""  # the names that end its title
     places: tuple[int, ...] = ()  # the ops and the leaves that it stands for
+    fixed_size: tuple[int, int] | None = None  # where its words change from step to step
+    is_current: bool = False  # in this step
 
     @property
     def gist(self) -> object:
@@ -65,21 +67,25 @@ class Box:
 
     @cached_property
     def size(self) -> tuple[int, int]:
+        if self.fixed_size:
+            return self.fixed_size
         widths = [text.width(row.text, LINE_SIZE) for row in self.rows]
         widths += [text.width(row, TITLE_SIZE, True) for row in self.heading]
         return round(max(widths)) + 20, 10 + LINE_HEIGHT * len(widths)
 
 
 def label_size(label: str) -> tuple[int, int]:
-    rows = label.split("\n")
-    width = max(text.width(row, LINE_SIZE, True) for row in rows)
-    return round(width) + 8, (LINE_SIZE + 1) * len(rows)
+    return round(text.width(label, LINE_SIZE, True)) + 8, LINE_HEIGHT
+
+
+# In a backward pass, an arrow turns round when a gradient goes along it.
+ArrowKind = Flow | Literal["cut", "waiting", "sending", "sent", "sent a hazard"]
 
 
 class Arrow(NamedTuple):
     source: int
     target: int
-    kind: Flow | Literal["cut"]
+    kind: ArrowKind
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,13 @@ import json
 import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...sentences import paragraph
 from .. import text
 from ..picture import dot_caption, dot_text
 from ..scene import MARGIN, Curve, Drawable, Point, Polygon, Rect, Scene, Text, card_width
-from ..style import FLOWS, HAZARD, INK, PAPER, STOPPED
+from ..style import CHANGED, FAINT, FLOWS, HAZARD, INK, PAPER, STOPPED
 from .diagram import (
     BOX_GAP,
     LINE_HEIGHT,
@@ -18,20 +18,34 @@ from .diagram import (
     RANK_GAP,
     TEXT_ROOM,
     TITLE_SIZE,
+    ArrowKind,
     Box,
     Diagram,
     Direction,
     Frame,
+    label_size,
 )
 
 if TYPE_CHECKING:
     import graphviz
 
-_ARROW_COLORS = {
-    "flows": FLOWS.line,
-    "may flow": FLOWS.line,
-    "stopped": STOPPED.line,
-    "cut": HAZARD.line,
+
+class _Stroke(NamedTuple):
+    color: str
+    dashed: bool = False
+    thickness: float = 1.5
+    points_back: bool = False
+
+
+_STROKES: dict[ArrowKind, _Stroke] = {
+    "flows": _Stroke(FLOWS.line),
+    "may flow": _Stroke(FLOWS.line, dashed=True),
+    "stopped": _Stroke(STOPPED.line, dashed=True),
+    "cut": _Stroke(HAZARD.line, dashed=True),
+    "waiting": _Stroke(FAINT, thickness=1),
+    "sending": _Stroke(CHANGED.line, thickness=3, points_back=True),
+    "sent": _Stroke(FLOWS.line, thickness=1.8, points_back=True),
+    "sent a hazard": _Stroke(HAZARD.line, thickness=1.8, points_back=True),
 }
 _FRAME_TITLE_SIZE = 12
 Attributes = dict[str, str]
@@ -48,6 +62,11 @@ class Layout:
         _, _, width, height = map(float, self.placed["bb"].split(","))
         return width + 2 * MARGIN, height + MARGIN
 
+    def depth_of(self, box: int) -> float:
+        """How far below the top its middle lies."""
+        entry = next(each for each in self.placed["objects"] if each["name"] == f"n{box}")
+        return self.size[1] - float(entry["pos"].split(",")[1])
+
 
 def lay_out(diagram: Diagram, direction: Direction) -> Layout:
     import pygraphviz
@@ -57,17 +76,23 @@ def lay_out(diagram: Diagram, direction: Direction) -> Layout:
 
     def blank_frame(frame: Frame) -> Attributes:
         width = round(text.width(_frame_title(frame), _FRAME_TITLE_SIZE, True)) + 8
-        table = f'<TABLE FIXEDSIZE="TRUE" WIDTH="{width}" HEIGHT="12"><TR><TD></TD></TR></TABLE>'
-        return {"label": f"<{table}>"}
+        return {"label": _blank(width, 12)}
 
     dot = _digraph(diagram, direction, blank_box, blank_frame)
     dot.node_attr.update(label="", fixedsize="true")
     dot.edge_attr.update(arrowsize="0.7")
     dot.graph_attr.update(nslimit="8", nslimit1="8")
     for source, target, _ in diagram.arrows:
-        dot.edge(f"n{source}", f"n{target}", id=f"{source} {target}")
+        label = diagram.labels.get((source, target))
+        room = {"label": _blank(*label_size(label)), "dir": "both"} if label else {}
+        dot.edge(f"n{source}", f"n{target}", id=f"{source} {target}", **room)
     placed = pygraphviz.AGraph(string=dot.source).draw(format="json0", prog="dot")
     return Layout(diagram, direction, json.loads(placed))
+
+
+def _blank(width: int, height: int) -> str:
+    size = f'FIXEDSIZE="TRUE" WIDTH="{width}" HEIGHT="{height}"'
+    return f"<<TABLE {size}><TR><TD></TD></TR></TABLE>>"
 
 
 def to_graphviz(diagram: Diagram, direction: Direction, sentence: str) -> "graphviz.Digraph":
@@ -93,12 +118,15 @@ def to_graphviz(diagram: Diagram, direction: Direction, sentence: str) -> "graph
     dot.graph_attr.update(font, label=dot_caption(caption), labelloc="b", bgcolor=PAPER)
     dot.node_attr.update(font)
     for source, target, kind in diagram.arrows:
+        stroke, label = _STROKES[kind], diagram.labels.get((source, target))
         dot.edge(
             f"n{source}",
             f"n{target}",
-            color=_ARROW_COLORS[kind],
-            style="solid" if kind == "flows" else "dashed",
+            label and dot_caption([label]),
+            color=stroke.color,
+            style="dashed" if stroke.dashed else "solid",
             arrowhead="tee" if kind == "cut" else "normal",
+            dir="back" if stroke.points_back else None,
         )
     return dot
 
@@ -140,14 +168,19 @@ def _frame_title(frame: Frame) -> str:
 
 def paint(layout: Layout, sentence: str, panel: Point | None, changed: Collection[int]) -> Scene:
     """In a panel the boxes keep to the left, so that they stay put as the graph grows."""
-    diagram = layout.diagram
     content_width, height = layout.size
     width = max(content_width, panel[0]) if panel else card_width(content_width, sentence)
     scene = Scene(width, height)
-    left = MARGIN if panel else (width - content_width) / 2 + MARGIN
+    draw(scene, layout, (0 if panel else (width - content_width) / 2, 0), changed)
+    scene.finish(layout.diagram.note, sentence)
+    return scene
+
+
+def draw(scene: Scene, layout: Layout, corner: Point, changed: Collection[int] = ()) -> None:
+    diagram, left, foot = layout.diagram, corner[0] + MARGIN, corner[1] + layout.size[1]
 
     def point(x: str, y: str) -> Point:
-        return left + float(x), height - float(y)
+        return left + float(x), foot - float(y)
 
     objects = {entry["name"]: entry for entry in layout.placed["objects"]}
     titles: list[Drawable] = []
@@ -160,31 +193,40 @@ def paint(layout: Layout, sentence: str, panel: Point | None, changed: Collectio
             Rect(x + 6, y + 4, text.width(title, _FRAME_TITLE_SIZE, True) + 2, 15, PAPER),
             Text(x + 8, y + 16, title, _FRAME_TITLE_SIZE, color, True, "start"),
         ]
-    kinds = {f"{source} {target}": kind for source, target, kind in diagram.arrows}
+    arrows = {f"{arrow.source} {arrow.target}": arrow for arrow in diagram.arrows}
     heads: list[Drawable] = []
     for edge in layout.placed.get("edges", ()):
-        tip, *points = (point(*pair.split(",")[-2:]) for pair in edge["pos"].split())
-        kind = kinds[edge["id"]]
-        scene.shapes.append(Curve(tuple(points), _ARROW_COLORS[kind], dashed=kind != "flows"))
-        heads.append(Polygon(_head(points[-1], tip, bar=kind == "cut"), _ARROW_COLORS[kind]))
+        source, target, kind = arrows[edge["id"]]
+        spots = [pair.split(",") for pair in edge["pos"].split()]
+        tips = {spot[0]: point(*spot[1:]) for spot in spots if spot[2:]}  # "s" and "e"
+        points, stroke = [point(*spot) for spot in spots if not spot[2:]], _STROKES[kind]
+        head, tail = ("s", "e") if stroke.points_back else ("e", "s")
+        points = points[::-1] if stroke.points_back else points
+        points = [*[tips[tail]] * 3, *points] if tail in tips else points
+        scene.shapes.append(Curve(tuple(points), stroke.color, stroke.dashed, stroke.thickness))
+        corners = _head(points[-1], tips[head], stroke.thickness, bar=kind == "cut")
+        heads.append(Polygon(corners, stroke.color))
+        if label := diagram.labels.get((source, target)):
+            x, y = point(*edge["lp"].split(","))
+            heads.append(Text(x, y + 3, label, LINE_SIZE, stroke.color, True))
     scene.shapes += titles + heads
     for number, box in enumerate(diagram.boxes):
         centre, middle = point(*objects[f"n{number}"]["pos"].split(","))
         x, y = centre - box.size[0] / 2, middle - box.size[1] / 2
         fill = box.tone.fill if box.filled else PAPER
-        scene.shapes.append(Rect(x, y, *box.size, fill, box.tone.line, box.dashed, 7))
+        edge_width = 3 if box.is_current else 1.2
+        scene.shapes.append(Rect(x, y, *box.size, fill, box.tone.line, box.dashed, 7, edge_width))
         rows = [(row, TITLE_SIZE, INK, True) for row in box.heading]
         rows += [(row.text, LINE_SIZE, row.color, False) for row in box.rows]
         scene.shapes += [Text(centre, y + 16 + n * LINE_HEIGHT, *row) for n, row in enumerate(rows)]
         if number in changed:
             scene.mark_changed(x, y, *box.size)
-    scene.finish(diagram.note, sentence)
-    return scene
 
 
-def _head(base: Point, tip: Point, *, bar: bool) -> tuple[Point, ...]:
+def _head(base: Point, tip: Point, thickness: float, *, bar: bool) -> tuple[Point, ...]:
     """An arrowhead, or a bar that blocks the way."""
     angle = math.atan2(tip[1] - base[1], tip[0] - base[0])
     cos, sin = math.cos(angle), math.sin(angle)
-    corners = [(0, -8), (4, -8), (4, 8), (0, 8)] if bar else [(0, -3.5), (8, 0), (0, 3.5)]
+    wing = 2 + thickness
+    corners = [(0, -8), (4, -8), (4, 8), (0, 8)] if bar else [(0, -wing), (8, 0), (0, wing)]
     return tuple((base[0] + a * cos - b * sin, base[1] + a * sin + b * cos) for a, b in corners)

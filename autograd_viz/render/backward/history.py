@@ -1,0 +1,88 @@
+"""What follows from the runs of a pass, whatever the picture: sums, mishaps and names."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from ...sentences import say
+from ...snapshots import Backward, Gradient, NodeRun, Sent
+from ..terms import name, op_name
+from .amounts import Befallen, is_there, mishaps, total_of
+
+_FEW_OPS = 12
+
+
+class PassHistory:
+    def __init__(self, seen: Backward) -> None:
+        self.seen, self.graph, self.runs = seen, seen.graph, seen.runs
+        self._sent_to: dict[tuple[int, int], list[Gradient]] = defaultdict(list)
+        for run in seen.runs:
+            for sent in run.sent:
+                if is_there(sent.gradient):
+                    self._sent_to[sent.target, sent.output].append(sent.gradient)
+        self._totals = {(r.place, g.output): total_of(g) for r in seen.runs for g in r.got}
+        self.mishaps: dict[int, list[Befallen]] = {
+            run.place: found for run in seen.runs if (found := [*mishaps(run, self.arrivals(run))])
+        }
+        self._results: dict[int, list[str]] = defaultdict(list)
+        for result in seen.graph.results:
+            self._results[result.op].append(name(result.label))
+
+    def arrivals(self, run: NodeRun) -> list[list[Gradient]]:
+        """For each output of the node, all that was sent to it."""
+        return [self._sent_to.get((run.place, got.output), []) for got in run.got]
+
+    def sum_of(self, sends: Sequence[Sent]) -> Gradient | None:
+        """Torch's own sum of these, if nothing else went to their one target."""
+        slot = sends[0].target, sends[0].output
+        return self._totals.get(slot) if len(sends) == len(self._sent_to[slot]) else None
+
+    def node(self, place: int) -> str:
+        """An operation or a leaf."""
+        graph = self.graph
+        return op_name(graph.ops[place].grad_fn) if place >= 0 else name(graph.leaves[~place].label)
+
+    def result(self, place: int) -> str:
+        """The learner's name for the one result of an operation, if it has one."""
+        labels = self._results.get(place)
+        return labels[0] if labels and self.graph.ops[place].shape is not None else ""
+
+    def tensor(self, place: int) -> str:
+        return self.result(place) or self.node(place)
+
+    def whereabouts(self, place: int) -> str:
+        """A node, so that it can be found in a large graph too."""
+        if place < 0:
+            return self.node(place)
+        if result := self.result(place):
+            return f"{self.node(place)} → {result}"
+        if len(self.graph.ops) <= _FEW_OPS or not (module := self._module_before(place)):
+            return self.node(place)
+        return say("{node} (in or after {module})", node=self.node(place), module=module)
+
+    def adds(self, run: NodeRun) -> bool:
+        """Whether it put a gradient into a `.grad`."""
+        is_given = any(is_there(got.gradient) for got in run.got)
+        return bool(run.kept) and is_given and not self.is_frozen(run.place)
+
+    def is_frozen(self, place: int) -> bool:
+        return place < 0 and not self.graph.leaves[~place].requires_grad
+
+    def _module_before(self, place: int) -> str:
+        """The last one whose parameters went into this op, or into what it took."""
+        graph = self.graph
+        while place >= 0:
+            inputs = graph.ops[place].inputs
+            for ref in inputs:
+                if ref < 0 and (owner := graph.leaves[~ref].owner):
+                    return name(".".join(owner))
+            place = max(inputs, default=-1)
+        return ""
+
+
+def is_hooked(run: NodeRun) -> bool:
+    """Whether a hook changed what it got, sent or kept."""
+    return (
+        any(got.arrived for got in run.got)
+        or any(sent.computed for sent in run.sent)
+        or any(kept.rewritten for kept in run.kept)
+    )
