@@ -74,10 +74,13 @@ def _draw_window(scene: Scene, placed: layout.Layout, box: int) -> float:
     """Returns its height. A dashed line marks an edge beyond which the graph goes on."""
     width, height = placed.size
     top, bottom = _HEADING + 6, _HEADING + _WINDOW
-    hidden = min(max(placed.depth_of(box) - 0.6 * _WINDOW, 0), height + 4 - _WINDOW)
+    # It moves by half its height, so that most steps leave the boxes where they were.
+    most, stride = height + 4 - _WINDOW, _WINDOW / 2
+    moves = round((most + 0.7 * _WINDOW - placed.depth_of(box)) / stride)
+    hidden = max(most - max(moves, 0) * stride, 0)
     layout.draw(scene, placed, (0, _HEADING - hidden))
     scene.shapes += [Rect(1, 0, width, top, PAPER), Rect(1, bottom, width, height, PAPER)]
-    for y, goes_on in (top, hidden > 0), (bottom, hidden < height + 4 - _WINDOW):
+    for y, goes_on in (top, hidden > 0), (bottom, hidden < most):
         if goes_on:
             words, ends = say("the graph goes on"), ((MARGIN, y), (width - MARGIN, y))
             room = text.width(words, 10) + 8

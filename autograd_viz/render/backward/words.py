@@ -88,7 +88,7 @@ class StepWords:
         elif run.place == history.graph.root:
             words = Template("The pass starts at {tensor} with {gradient}.")
         elif result and subject == history.node(run.place):
-            words = Template("{node} made {tensor}, and got its gradient: {gradient}.")
+            words = Template("{node} got {gradient}, the gradient of {tensor}.")
         else:
             words = Template("{node} got {gradient}.")
         gradients = listing((phrase(got.gradient) for got in run.got), _FEW)

@@ -195,6 +195,7 @@ def draw(scene: Scene, layout: Layout, corner: Point, changed: Collection[int] =
         ]
     arrows = {f"{arrow.source} {arrow.target}": arrow for arrow in diagram.arrows}
     heads: list[Drawable] = []
+    behind_arrows = len(scene.shapes)
     for edge in layout.placed.get("edges", ()):
         source, target, kind = arrows[edge["id"]]
         spots = [pair.split(",") for pair in edge["pos"].split()]
@@ -208,6 +209,8 @@ def draw(scene: Scene, layout: Layout, corner: Point, changed: Collection[int] =
         heads.append(Polygon(corners, stroke.color))
         if label := diagram.labels.get((source, target)):
             x, y = point(*edge["lp"].split(","))
+            room = label_size(label)[0] - 6  # on a patch of paper, since a frame may pass here
+            scene.shapes.insert(behind_arrows, Rect(x - room / 2, y - 7, room, 13, PAPER))
             heads.append(Text(x, y + 3, label, LINE_SIZE, stroke.color, True))
     scene.shapes += titles + heads
     for number, box in enumerate(diagram.boxes):
