@@ -12,12 +12,16 @@ from torch.optim import Optimizer
 
 from .observe.arguments import label_arguments
 from .observe.backward import PassWatch
+from .observe.depth import observe_depth
 from .observe.graph import observe_graph
+from .observe.holdings import observe_holdings
 from .observe.memory import observe_memory
-from .observe.module_members import module_label, observe_gradients
+from .observe.module_members import module_label
 from .observe.relations import Relator, observe_comparison
 from .render.backward.picture import BackwardPicture
+from .render.depth.table import DepthTable
 from .render.graph.picture import GraphPicture
+from .render.memory.held_picture import memory_picture
 from .render.memory.picture import MemoryPicture
 from .render.tables.comparison import ComparisonTable
 from .render.tables.gradients import GradientTable
@@ -131,9 +135,10 @@ def backward(
 
 
 def memory(*things: object) -> MemoryPicture:
-    """Draw who shares which bytes.
+    """Draw who shares which bytes, or what holds the memory of a training step.
 
-    Each storage is a strip of cells, and each tensor marks the cells that it addresses.
+    For tensors or a tiny module, each storage is a strip of cells, and each tensor marks the cells
+    that it addresses. For a loss, a model or an optimizer, bars show the bytes of each module.
 
     Example:
         >>> import torch, autograd_viz as av
@@ -141,21 +146,28 @@ def memory(*things: object) -> MemoryPicture:
         >>> tail, copy = x[4:], x.clone()
         >>> av.memory(x, tail, copy).sentence
         '3 tensors, 2 storages. x and tail share memory.'
+        >>> layer = torch.nn.Linear(100, 10)
+        >>> loss = layer(torch.ones(50, 100)).sum()
+        >>> av.memory(loss, layer).held
+        {'parameters': 4040, 'buffers': 0, 'gradients': 0, 'optimizer': 0, 'saved': 20000}
 
     Args:
         *things: Tensors, NumPy arrays, modules, optimizers, and lists, tuples or dicts of them.
-            A module brings its parameters, buffers and plain tensor attributes.
+            A module brings its parameters, buffers and plain tensor attributes, an optimizer its
+            state, and a loss the tensors that its graph has saved.
 
     Returns:
         A picture that shows itself in a notebook. `str()` gives it as text, and `.sentence` its
         closing line. It has `.svg`, `.save(path)` for .svg, .png, .pdf and .dot, and
-        `.to_graphviz()`.
+        `.to_graphviz()`. `.held` gives the bytes by "parameters", "buffers", "gradients",
+        "optimizer" and "saved". Each storage counts once, whole, under the first that fits.
 
     Raises:
         TypeError: There is no argument, or one of another type.
     """
-    with unobserved():
-        return MemoryPicture(observe_memory(label_arguments("memory", things, caller_of(memory))))
+    with unobserved(), collector_paused():
+        arguments = label_arguments("memory", things, caller_of(memory))
+        return memory_picture(observe_memory(arguments), observe_holdings(arguments))
 
 
 def compare(*things: object) -> ComparisonTable:
@@ -187,6 +199,8 @@ def compare(*things: object) -> ComparisonTable:
 def grads(*things: object) -> GradientTable:
     """Tabulate each parameter's gradient, and the optimizer that steps it.
 
+    For a model of six layers or more, also draw each layer's gradient norm on a log scale.
+
     Example:
         >>> import torch, autograd_viz as av
         >>> w, b = torch.ones(2, requires_grad=True), torch.ones(2, requires_grad=True)
@@ -196,11 +210,14 @@ def grads(*things: object) -> GradientTable:
 
     Args:
         *things: Tensors, NumPy arrays, modules, optimizers, and lists, tuples or dicts of them.
+            A loss puts the layers in the order in which they ran, even after `backward()`.
 
     Returns:
         A table that shows itself in a notebook. `str()` gives it as text, and `.sentence` its
         closing line. It tells None from zeros, and points out NaN, a gradient that no optimizer
-        uses, and a frozen parameter that will still move.
+        uses, and a frozen parameter that will still move. For a deep model it says where the
+        gradient vanishes, explodes or stands out, and `.chart` is the picture, with `.svg` and
+        `.save(path)`. Otherwise `.chart` is None.
 
     Raises:
         TypeError: There is no argument, or one of another type.
@@ -208,7 +225,8 @@ def grads(*things: object) -> GradientTable:
     with unobserved():
         arguments = label_arguments("grads", things, caller_of(grads))
         optimizers = tuple(label for label, _ in arguments.of(Optimizer))
-        return GradientTable(observe_gradients(arguments), optimizers)
+        leaves, deep = observe_depth(arguments)
+    return DepthTable(leaves, optimizers, deep) if deep else GradientTable(leaves, optimizers)
 
 
 def relation(a: Array, b: Array) -> Relation:

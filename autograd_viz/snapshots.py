@@ -325,6 +325,60 @@ class Memory:
     mapped_twice: tuple[str, ...] = ()  # those in maps of one file, which may share its bytes
 
 
+class Purpose(IntEnum):
+    """Why bytes are held. A storage counts under the first that fits."""
+
+    PARAMETERS = auto()
+    BUFFERS = auto()
+    GRADIENTS = auto()
+    OPTIMIZER = auto()
+    SAVED = auto()
+
+
+class HeldBytes(NamedTuple):
+    """The bytes of all the storages that have the rest in common."""
+
+    purpose: Purpose
+    owner: Path  # a module, or the label of what belongs to none
+    device: str
+    saver: str  # the `grad_fn` that first saved them
+    nbytes: int
+
+
+@dataclass(frozen=True)
+class Holdings:
+    """What some losses, modules and optimizers keep in memory, and what could not be counted."""
+
+    counted: tuple[HeldBytes, ...] = ()  # in the order in which their owners were defined
+    asked: frozenset[Literal["loss", "module", "optimizer"]] = frozenset()
+    saved_out_of_sight: int = 0  # bytes of saved tensors that are not among the arguments
+    others: tuple[tuple[str, int], ...] = ()  # tensors that fit no purpose, with their bytes
+    on_meta: int = 0  # the bytes that meta tensors would take
+    lazy: int = 0  # how many tensors have no memory yet
+    unsized: int = 0  # how many do not show their size
+    packed: int = 0  # how many saved tensors a checkpoint or a hook has taken
+    secretive: tuple[str, ...] = ()  # each `grad_fn` that hides what it saved
+    has_graph: bool = False
+    has_ties: bool = False  # a parameter belongs to several modules
+    is_freed: bool = False  # in whole or in part
+    complete: bool = True  # False past the limit of nodes
+
+
+class Layer(NamedTuple):
+    """The parameters of one module, taken together."""
+
+    label: str
+    grad: Gradient
+    has_matrix: bool  # unlike a norm layer or a lone bias, whose gradient can be tiny by nature
+
+
+@dataclass(frozen=True)
+class DeepModel:
+    label: str  # "" for parameters that were given with no module
+    layers: tuple[Layer, ...]
+    order: Literal["ran", "defined"]  # a model need not run its layers as it defines them
+
+
 @dataclass(frozen=True)
 class Effects:
     """What a statement changed. Storages go by their numbers, and counters by their letters."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -51,6 +51,30 @@ def saved_unchecked(node: Any) -> Iterator[tuple[str, torch.Tensor]]:
             # Unpacking a checkpoint would rerun its forward pass.
             if handle.unpack_hook is None and (tensor := handle.data) is not None:
                 yield name, tensor
+
+
+class NodeContents(NamedTuple):
+    things: list[object]  # tensors, what hooks made of them, and the attributes of a `ctx`
+    packed: int  # how many of the saved tensors went through a hook
+    is_freed: bool
+
+
+def contents_of(node: Any) -> NodeContents:
+    """All that a node keeps alive for backward, as far as it shows. Nothing is unpacked."""
+    things: list[object] = list(vars(node).values()) if is_custom(node) else []
+    packed, is_freed = 0, False
+    for _, raw_attribute, attribute in _slots_of(node.__class__):
+        try:
+            raw = getattr(node, raw_attribute)
+            for handle in raw if type(raw) is tuple else (raw,):
+                if (thing := handle.data) is not None or handle.unpack_hook is not None:
+                    things.append(thing)
+                    packed += handle.unpack_hook is not None
+                elif handle is raw and attribute:
+                    getattr(node, attribute)  # an empty slot raises only if it was once full
+        except RuntimeError:
+            is_freed = True
+    return NodeContents(things, packed, is_freed)
 
 
 def refuses(node: Any) -> bool:

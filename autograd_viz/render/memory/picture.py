@@ -3,14 +3,15 @@
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from ...sentences import say, say_count
-from ...snapshots import Memory, Storage, View
+from ...sentences import paragraph, say, say_count
+from ...snapshots import Holdings, Memory, Storage, View
 from ..picture import Picture, dot_caption, dot_text
 from ..scene import Scene
 from ..style import BYTES, FLOWS, PAPER, STOPPED
-from ..terms import device_words, name, problem_words
+from ..terms import device_words, name, problem_words, size_in_bytes
 from ..text import wrap
 from . import words
+from .held_words import totals
 from .sentence import sentence
 from .strips import ROW, Region, Strip, StripPainter
 
@@ -19,7 +20,8 @@ if TYPE_CHECKING:
 
 _TALLEST = 860  # leaves room for the summaries and the sentence
 _MOST_ROWS, _MOST_OPAQUE = 12, 6
-_MANY_TENSORS = 16  # beyond this, only what is shared is drawn
+MANY_TENSORS = 16  # beyond this, only what is shared is drawn
+SLIGHT = 1000  # bytes that are not worth a word
 
 
 class MemoryPicture(Picture):
@@ -30,16 +32,23 @@ class MemoryPicture(Picture):
 
     Attributes:
         sentence: The closing line: who shares memory, and which write autograd would miss.
+        held: The bytes held by "parameters", "buffers", "gradients", "optimizer" and "saved".
         svg: The picture, as the text of an SVG file.
     """
 
-    def __init__(self, snapshot: Memory) -> None:
-        self._memory = snapshot
+    def __init__(self, snapshot: Memory, holdings: Holdings | None = None) -> None:
+        self._memory, self._holdings = snapshot, holdings or Holdings()
+        self.held = {purpose.name.lower(): n for purpose, n in totals(self._holdings).items()}
         self._opaque = snapshot.opaque[:_MOST_OPAQUE]
 
     @cached_property
     def sentence(self) -> str:
-        return sentence(self._memory, self._by_interest)
+        unseen = self._holdings.saved_out_of_sight
+        behind = say(
+            "Not drawn: {size} of saved tensors in the graph behind them.",
+            size=size_in_bytes(unseen),
+        )
+        return paragraph(sentence(self._memory, self._by_interest), behind * (unseen > SLIGHT))
 
     def __str__(self) -> str:
         lines = []
@@ -96,7 +105,7 @@ class MemoryPicture(Picture):
     @cached_property
     def _regions(self) -> list[Region]:
         memory = self._memory
-        crowded = sum(len(storage.views) for storage in memory.storages) > _MANY_TENSORS
+        crowded = sum(len(storage.views) for storage in memory.storages) > MANY_TENSORS
         devices = dict.fromkeys(storage.device for storage in memory.storages)
         room = (_TALLEST // 2 if crowded else _TALLEST) - ROW * len(self._opaque)
         room -= 90 * (len(devices) - 1)

@@ -37,7 +37,9 @@ class Region:
 
 
 class StripPainter:
-    def __init__(self, regions: Sequence[Region], opaque: Sequence[View]) -> None:
+    def __init__(
+        self, regions: Sequence[Region], opaque: Sequence[View], under: Scene | None = None
+    ) -> None:
         self._regions, self._opaque = regions, opaque
         self._framed = any(region.device != "cpu" for region in regions)
         self._left = MARGIN + (10 if self._framed else 0)
@@ -49,10 +51,10 @@ class StripPainter:
             widths.append(text.width(name(view.label), 13, True) + 16)
         self._card = min(max(widths, default=0), _CARD_ROOM)
         self._start = self._left + self._card + 10  # of the cells
-        self._right = self._start
-        self._scene = Scene(0, MARGIN)
+        self._scene = under or Scene(0, MARGIN)
+        self._right = max(self._start, self._scene.width - self._left)
 
-    def paint(self, sentence: str) -> Scene:
+    def paint(self, sentence: str, note: str = "") -> Scene:
         scene, frames = self._scene, []
         for region in self._regions:
             top = scene.height
@@ -74,7 +76,7 @@ class StripPainter:
             title = device_words(device)
             scene.shapes.append(Text(MARGIN + 10, top + 17, title, 12, BYTES.line, True, "start"))
         scene.height -= 8
-        scene.finish("", sentence)
+        scene.finish(note, sentence)
         return scene
 
     def _words(self, x: float, y: float, line: str, color: str = MUTED) -> None:

@@ -2,17 +2,20 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ...sentences import Template, listing, paragraph, say
 from ...snapshots import Gradient, Leaf
-from ..markup import PLAIN, QUIET, Part, TableCell
+from ..markup import PLAIN, QUIET, Part, TableCell, card, line, table
 from ..style import FLOWS, HAZARD, STOPPED
 from ..terms import by_module, name, shape, shares, tensors
 from .table import Table, reading
+
+if TYPE_CHECKING:
+    from ..depth.chart import DepthChart
 
 _STATES = {
     "not kept": (Template("not kept: not a leaf"), QUIET),
@@ -38,7 +41,10 @@ class GradientTable(Table):
     Attributes:
         sentence: The closing line: which have a `.grad`, and what is odd, such as NaN or a
             gradient that no optimizer uses.
+        chart: For a deep model, the picture of each layer's gradient. Otherwise None.
     """
+
+    chart: "DepthChart | None" = None
 
     def __init__(
         self, leaves: tuple[Leaf, ...], optimizers: tuple[str, ...], most_rows: int = 24
@@ -50,9 +56,16 @@ class GradientTable(Table):
         return paragraph(self._who_has_one(), self._remarks)
 
     def parts(self) -> Part:
+        return card(self._table_of(self._rows), self._closing(720))
+
+    def _closing(self, width: int) -> Part:
+        return line(self.sentence, style=f"margin-top:8px;max-width:{width}px")
+
+    def _table_of(self, rows: Sequence[GradientRow]) -> Part:
         headings = ["", say("shape"), "", ".grad", *[say("optimizer")] * bool(self._optimizers)]
-        rows = [list(self._cells(row)) for row in self._rows]
-        return self._on_card(headings, rows, lambda row: f"- {row[0]}: {'; '.join(row[1:])}.")
+        header = [TableCell(heading, QUIET, "font-weight:normal") for heading in headings]
+        body = [list(self._cells(row)) for row in rows]
+        return table(header, body, row_text=lambda row: f"- {row[0]}: {'; '.join(row[1:])}.")
 
     def _who_has_one(self) -> str:
         if not self._leaves:
@@ -110,10 +123,13 @@ class GradientTable(Table):
 
     @cached_property
     def _rows(self) -> list[GradientRow]:
+        return self._folded(self._most_rows)
+
+    def _folded(self, most_rows: int) -> list[GradientRow]:
         """One per tensor or, when they are many, one for those of a module that are alike."""
         groups = [[leaf] for leaf in self._leaves]
         for depth in range(max((len(leaf.owner) for leaf in self._leaves), default=0), -1, -1):
-            if len(groups) <= self._most_rows:
+            if len(groups) <= most_rows:
                 break
             alike = defaultdict(list)
             for leaf in self._leaves:
@@ -133,7 +149,7 @@ class GradientTable(Table):
 
     def _cells(self, row: GradientRow) -> Iterator[TableCell]:
         leaf, grad = row.leaf, grad_cell(row.leaf)
-        yield TableCell(row.label)
+        yield TableCell(row.label, style="font-weight:bold")
         yield TableCell(row.size, QUIET)
         if leaf.requires_grad:
             yield TableCell(say("requires grad"))
@@ -152,14 +168,23 @@ class GradientTable(Table):
 
 def grad_cell(leaf: Leaf) -> TableCell:
     grad = leaf.grad
-    if grad.state == "none":
-        return TableCell("None", QUIET)
     if grad.state != "set":
-        words, tone = _STATES[grad.state]
-        return TableCell(words(), tone)
+        return state_cell(grad.state)
     if grad.values and not leaf.owner:
         return TableCell(grad.values, FLOWS)
     return TableCell(say("norm {norm}", norm=f"{grad.norm or 0:.3g}"), FLOWS)
+
+
+def state_cell(state: str) -> TableCell:
+    """For a gradient that has no size to show."""
+    if state == "none":
+        return TableCell("None", QUIET)
+    words, tone = _STATES[state]
+    return TableCell(words(), tone)
+
+
+def state_words(state: str) -> str:
+    return str(state_cell(state).content)
 
 
 def _has_grad(leaf: Leaf) -> bool | None:

@@ -1,0 +1,1 @@
+"""The gradients of a deep model, layer by layer."""
