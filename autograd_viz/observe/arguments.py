@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -51,7 +51,7 @@ def label_arguments(function: str, values: Sequence[object], caller: Caller) -> 
         raise TypeError(paragraph(lack, _ACCEPTED()))
     labeller = _Labeller(function, caller)
     written = caller.arguments or (None,) * len(values)
-    groups = [list(labeller.flatten(v, w, 0)) for v, w in zip(values, written, strict=True)]
+    groups = [labeller.group(v, w) for v, w in zip(values, written, strict=True)]
 
     # Two state_dicts have the same keys, so say which dict each one came from.
     uses = Counter(label for group in groups for label in {label for label, _ in group})
@@ -86,13 +86,22 @@ class _Labeller:
     def __init__(self, function: str, caller: Caller) -> None:
         self._function = function
         self._numbers: Counter[str] = Counter()
+        self._refusals: list[str] = []
         self.names = {
             id(value): name
             for name, value in reversed(list(caller.variables.items()))
             if isinstance(name, str) and name.isidentifier() and not name.startswith("_")
         }
 
-    def flatten(
+    def group(self, value: object, source: ArgumentSource | None) -> list[tuple[str, Any]]:
+        """What one argument holds. A model's output may hold other things beside its tensors."""
+        self._refusals.clear()
+        found = list(self._flatten(value, source, 0))
+        if self._refusals and not found:
+            raise TypeError(self._refusals[0])
+        return found
+
+    def _flatten(
         self, value: Any, source: ArgumentSource | None, depth: int
     ) -> Iterator[tuple[str, Any]]:
         label = source.text if source else self.names.get(id(value))
@@ -110,7 +119,12 @@ class _Labeller:
         elif isinstance(value, Mapping):
             for key, item in value.items():
                 name = f"{label}[{key!r}]" if depth and label else str(key)
-                yield from self.flatten(item, ArgumentSource(name), depth + 1)
+                yield from self._flatten(item, ArgumentSource(name), depth + 1)
+        elif is_dataclass(value) and not isinstance(value, type) and fields(value):
+            for field in fields(value):
+                name = f"{label}.{field.name}" if label else field.name
+                item = getattr(value, field.name, None)
+                yield from self._flatten(item, ArgumentSource(name), depth + 1)
         elif isinstance(value, list | tuple):
             for index, item in enumerate(value):
                 if source and source.elements:
@@ -119,9 +133,11 @@ class _Labeller:
                     element = ArgumentSource(f"{label}[{index}]")
                 else:
                     element = None
-                yield from self.flatten(item, element, depth + 1)
-        else:
+                yield from self._flatten(item, element, depth + 1)
+        elif isinstance(value, Iterator):  # it may hold tensors, but reading would use it up
             raise TypeError(self._refusal(label, value))
+        elif not self._refusals:
+            self._refusals.append(self._refusal(label, value))
 
     def _numbered(self, value: object) -> str:
         kind = next(word for base, word in _KINDS.items() if isinstance(value, base))

@@ -24,6 +24,8 @@ _WIDTHS = {
     for character in characters
 }
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\ud800-\udfff\ufffe\uffff]")
+_NUMBERED = re.compile(r"^\d|\d\]?$")  # "3", "0 … 11", "layer2", "blocks[3]"
+_BREAKS = re.compile(r"(?<!…)(?:(?<!\d,) | (?!-?\d))(?!… )")  # not inside a shape or a range
 
 
 @lru_cache(maxsize=4096)
@@ -52,14 +54,42 @@ def fit(text: str, size: float, room: float, bold: bool = False) -> str:
 
 
 def without_middle(text: str, keep: int) -> str:
-    return text if len(text) <= keep else f"{text[: keep // 2]}…{text[-(keep // 2) :]}"
+    if len(text) <= keep:
+        return text
+    return _with_its_numbers(text, keep) or f"{text[: keep // 2]}…{text[-(keep // 2) :]}"
+
+
+def _with_its_numbers(label: str, keep: int) -> str:
+    """A dotted name with whole words left out, but no layer's number. Empty if that cannot be."""
+    words = label.split(".")
+    if len(words) < 3 or " " in label.replace(" … ", ""):
+        return ""
+    last = len(words) - 1
+    numbered = {place for place, word in enumerate(words) if _NUMBERED.search(word)}
+    lists = {place - 1 for place in numbered if words[place][0].isdigit()}
+    spare = [place for place in range(last) if place not in numbered]
+    kept = dict(enumerate(words))
+    # The first word, the name of a list and the last word but one tell the most.
+    for place in sorted(spare, key=lambda n: (n == 0, n == last - 1, n in lists, n)):
+        del kept[place]
+        short = "".join(
+            w if not n else ("." if n - 1 in kept else "…") + w for n, w in kept.items()
+        )
+        if len(short) <= keep:
+            return short
+    room = keep - len(short) + len(words[last]) - 1 if spare else 0
+    return (
+        f"{short.removesuffix(words[last])}{words[last][:room]}…"
+        if numbered and room > 3 and last not in numbered
+        else ""
+    )
 
 
 def wrap(text: str, size: float, room: float, bold: bool = False) -> list[str]:
     if width(text, size, bold) <= room:
         return [text]
     lines: list[str] = []
-    for word in re.split(r"(?<!\d,) | (?!-?\d)", text):  # a shape stays in one piece
+    for word in _BREAKS.split(text):
         if lines and width(f"{lines[-1]} {word}", size, bold) <= room:
             lines[-1] += f" {word}"
         else:

@@ -20,8 +20,8 @@ def assert_fits(picture):
 @pytest.mark.parametrize(
     ("name", "says"),
     [
-        ("resnet", "model.layer3 (Sequential)"),
-        ("transformer", "model.layers.0 … 11 (TransformerEncoderLayer)"),
+        ("resnet", "model.layer3.1 (Residual)"),
+        ("transformer", "model.layers.0 … 10 (TransformerEncoderLayer)"),
         ("rnn", "2,000 times the same 4 operations"),
     ],
 )
@@ -51,7 +51,8 @@ def test_a_fold_hides_no_cut_no_damage_and_no_unreached_parameter(models):
         "same memory as early",
         "modified in place",
         "9.spare.weight",
-        "norm1.bias: frozen",
+        "layers.8.norm1 (LayerNorm)",
+        "bias: frozen",
     ):
         assert words in drawn
     assert "model.layers.6.linear1.weight" in picture.sentence
@@ -82,14 +83,15 @@ def test_a_box_is_not_named_after_a_module_that_may_not_have_run_there():
     assert "- model.5, and other operations: 19 times" in str(av.graph(total, model))
 
 
-def test_two_calls_of_one_module_are_two_boxes():
+def test_two_calls_of_one_module_are_drawn_apart():
     D = nn.Sequential(*[layer for _ in range(7) for layer in (nn.Linear(2, 2), nn.Tanh())][:-1])
     real, fake = torch.ones(1, 2), torch.zeros(1, 2)
     scores = D(real), D(fake)
     loss = scores[0].exp().mean() + scores[1].exp().mean()
     text = str(av.graph(loss, D))
-    assert text.count("- D (Sequential)") == 2
-    assert "saves real and 18 other tensors" in text and "saves fake and 18 other" in text
+    first, second = re.findall(r"- D\.0 .*", text)
+    assert "saves real and" in first and "saves fake and" in second
+    assert "from" not in first + second
 
 
 def test_one_module_can_be_opened(models):

@@ -2,45 +2,58 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from enum import IntEnum, auto
+from functools import cached_property
 
 from ...sentences import Template, listing, paragraph, say, say_count
-from ...snapshots import Cut, Flow
+from ...snapshots import Cut, Flow, Path
 from ..style import BYTES, HAZARD
 from ..terms import name
 from .diagram import Arrow, Box, BoxLine, Diagram
-from .folding import GraphFolder, GraphPart, Level
 from .leaf_boxes import LeafBoxes
 from .op_boxes import OpBoxes
+from .outline import Outline
 from .saved_lines import intact_note
+from .stretches import Stretch
+from .wiring import FEW
 
-_FEW = 4  # so few leaves or cuts each keep a box of their own
 _STRENGTH = {"stopped": 0, "may flow": 1, "flows": 2}
 
 
-class DiagramBuilder:
-    def __init__(self, folder: GraphFolder, *, fails: bool) -> None:
-        self._folder, self._graph = folder, folder.graph
-        self._leaves = LeafBoxes(folder.graph, fails=fails)
-        self._ops = OpBoxes(folder, self._leaves)
+class Level(IntEnum):
+    APART = auto()  # each op and each leaf has a box
+    INSIDE = auto()  # parameters, and other leaves if they are many, go in the box that uses them
+    FOLDED = auto()  # a box may hold several ops
+    PILED = auto()  # the other leaves and the cuts take as few boxes as can be
 
-    def diagram(self, parts: list[GraphPart], level: Level, *, every_node: bool = False) -> Diagram:
-        inputs = [self._folder.inputs_of(part) for part in parts]
-        taken = [[ref for ref in refs if ref < 0] for refs in inputs]
-        absorbed = self._absorbed(taken) if level.absorb else set[int]()
-        boxes: list[Box] = []
-        where: dict[int, int] = {}
-        for refs in self._leaf_groups(taken, absorbed, level):
-            where |= dict.fromkeys(refs, len(boxes))
-            box = self._leaves.pile(refs) if refs[1:] else self._leaves.box(refs[0], every_node)
-            boxes.append(replace(box, places=tuple(refs)))
+
+class DiagramBuilder:
+    """Folding tries many diagrams that differ in a few boxes, so each box is made once."""
+
+    def __init__(self, outline: Outline, *, fails: bool) -> None:
+        self._wiring, self._graph = outline.wiring, outline.wiring.graph
+        self._leaves = LeafBoxes(self._graph, fails=fails)
+        self._ops = OpBoxes(outline, self._leaves)
+        self._leaf_boxes: dict[Level, list[Box]] = {}
+        self._op_boxes: dict[tuple[Stretch, Level], tuple[Box, dict[int, Flow]]] = {}
+
+    def diagram(self, parts: list[Stretch], level: Level, *, every_node: bool = False) -> Diagram:
+        if level not in self._leaf_boxes:
+            self._leaf_boxes[level] = [
+                replace(
+                    self._leaves.pile(refs) if refs[1:] else self._leaves.box(refs[0], every_node),
+                    places=tuple(refs),
+                )
+                for refs in self._leaf_groups(level)
+            ]
+        boxes = list(self._leaf_boxes[level])
+        where = {ref: number for number, box in enumerate(boxes) for ref in box.places}
         arrows: dict[tuple[int, int], Arrow] = {}
-        for part, refs, sources in zip(parts, taken, inputs, strict=True):
-            here, inside = len(boxes), [ref for ref in refs if ref in absorbed]
-            where |= dict.fromkeys(part.ops, here)
-            for ref in inside:
-                where.setdefault(ref, here)
-            boxes.append(replace(self._ops.box(part, inside), places=(*part.ops, *inside)))
-            flows = self._flows(part, [ref for ref in sources if ref not in absorbed])
+        for here, part in enumerate(parts, len(boxes)):
+            box, flows = self._op_box(part, level)
+            boxes.append(box)
+            for place in box.places if self._graph.cuts else part.exits:
+                where.setdefault(place, here)
             for ref, flow in flows.items():
                 ends = where[ref], here
                 if ends not in arrows or _STRENGTH[flow] > _STRENGTH[arrows[ends].kind]:
@@ -50,10 +63,28 @@ class DiagramBuilder:
             boxes.append(self._cut_box(cuts, boxes[targets[0]]))
             arrows |= {(source, here): Arrow(source, here, "cut") for source in behind}
             arrows |= {(here, target): Arrow(here, target, "stopped") for target in targets}
-        note = paragraph(self._fold_note(parts), intact_note(self._graph), self._leaves.note)
+        is_freed = level >= Level.FOLDED and self._ops.is_all_freed
+        freed = say("Every saved tensor has been freed.") if is_freed else ""
+        note = paragraph(self._fold_note(parts), freed, self._general_note)
         return Diagram(tuple(boxes), tuple(arrows.values()), note)
 
-    def _flows(self, part: GraphPart, sources: list[int]) -> dict[int, Flow]:
+    @cached_property
+    def _general_note(self) -> str:
+        return paragraph(intact_note(self._graph), self._leaves.note)
+
+    def _op_box(self, part: Stretch, level: Level) -> tuple[Box, dict[int, Flow]]:
+        """With the arrows that go into it."""
+        if (part, level) not in self._op_boxes:
+            drawn = self._wiring.taken if level is Level.APART else self._wiring.drawn_leaves
+            outside = [ref for ref in part.sources if ref >= 0 or ref in drawn]
+            inside = [ref for ref in part.sources if ref < 0 and ref not in drawn]
+            owners = dict.fromkeys(self._graph.leaves[~ref].owner for ref in inside)
+            inside += [ref for owner in owners for ref in self._idle.get(owner, ())]
+            box = self._ops.box(part, inside, is_overview=level >= Level.FOLDED)
+            self._op_boxes[part, level] = box, self._flows(part, outside)
+        return self._op_boxes[part, level]
+
+    def _flows(self, part: Stretch, sources: list[int]) -> dict[int, Flow]:
         """For each source, the most that one of the part's ops sends to it."""
         graph = self._graph
         flows: dict[int, Flow] = dict.fromkeys(sources, "stopped")
@@ -67,34 +98,32 @@ class DiagramBuilder:
                     waiting.remove(ref)
         return flows
 
-    def _absorbed(self, taken: list[list[int]]) -> set[int]:
-        leaves = self._graph.leaves
-        # A frozen bias leaves no trace in the graph, so it goes with its weight.
-        used = {ref for refs in taken for ref in refs}
-        idle = defaultdict(list)
-        for number, leaf in enumerate(leaves):
-            if leaf.owner and not leaf.requires_grad and ~number not in used:
-                idle[leaf.owner].append(~number)
-        for refs in taken if idle else ():
-            refs += [r for o in dict.fromkeys(leaves[~ref].owner for ref in refs) for r in idle[o]]
-        used = {ref for refs in taken for ref in refs}
-        loose = {ref for ref in used if not leaves[~ref].owner}
-        return used - loose if len(loose) <= _FEW else used
+    @cached_property
+    def _idle(self) -> dict[Path, list[int]]:
+        """A frozen bias leaves no trace in the graph, so it goes with its weight."""
+        leaves, taken = self._graph.leaves, self._wiring.taken
+        return {
+            module: idle
+            for module, refs in self._wiring.held.items()
+            if module and not taken.isdisjoint(refs)
+            if (
+                idle := [ref for ref in refs if ref not in taken and not leaves[~ref].requires_grad]
+            )
+        }
 
-    def _leaf_groups(
-        self, taken: list[list[int]], absorbed: set[int], level: Level
-    ) -> list[list[int]]:
+    def _leaf_groups(self, level: Level) -> list[list[int]]:
         """Leaves that no op takes are piled up when they are many."""
-        graph = self._graph
-        rest = [~number for number in range(len(graph.leaves)) if ~number not in absorbed]
-        if not level.absorb:
-            return [[ref] for ref in rest]
-        used = {graph.root, *(ref for refs in taken for ref in refs)}
-        if len(graph.cuts) <= _FEW:
+        graph, wiring = self._graph, self._wiring
+        if level is Level.APART:
+            return [[~number] for number in range(len(graph.leaves))]
+        inside = (wiring.taken - wiring.drawn_leaves).union(*self._idle.values())
+        rest = [~number for number in range(len(graph.leaves)) if ~number not in inside]
+        used = {graph.root, *wiring.drawn_leaves}
+        if len(graph.cuts) <= FEW:
             used |= {end for cut in graph.cuts for end in (cut.source, cut.target) if end}
         piles = defaultdict(list)
         for ref in rest:
-            owner = () if level.squeeze else graph.leaves[~ref].owner[:1]
+            owner = () if level is Level.PILED else graph.leaves[~ref].owner[:1]
             piles[ref if ref in used else (owner, self._graph.reaches(ref))].append(ref)
         return list(piles.values())
 
@@ -106,8 +135,8 @@ class DiagramBuilder:
         for cut in self._graph.cuts:
             behind = (cut.cause, cut.line) if cut.source is None else where[cut.source]
             own = (cut.cause, cut.line, cut.target if cut.target < 0 else None)
-            few = len(self._graph.cuts) <= _FEW
-            by_source[None if level.squeeze else (behind, few and own)].append(cut)
+            few = len(self._graph.cuts) <= FEW
+            by_source[None if level is Level.PILED else (behind, few and own)].append(cut)
         groups: dict[tuple[tuple[int, ...], tuple[int, ...]], list[Cut]] = defaultdict(list)
         for cuts in by_source.values():
             sources = dict.fromkeys(where[cut.source] for cut in cuts if cut.source is not None)
@@ -134,8 +163,8 @@ class DiagramBuilder:
             title, tuple(lines), HAZARD, frames=tuple(f for f in target.frames if f.tone == BYTES)
         )
 
-    def _fold_note(self, parts: list[GraphPart]) -> str:
-        folded = [part for part in parts if part.ops[1:]]
+    def _fold_note(self, parts: list[Stretch]) -> str:
+        folded = [part for part in parts if len(part.ops) > 1]
         if not folded:
             return ""
         note = say_count(
@@ -144,9 +173,7 @@ class DiagramBuilder:
             len(folded),
             ops=f"{sum(len(part.ops) for part in folded):,}",
         )
-        trailing = self._folder.home.keys() - self._folder.uses.keys()
-        if any(part.ops[-1] in trailing and len(part.ops) > 3 for part in folded):
-            return paragraph(
-                note, say("A module's box includes the parameter-free operations after it.")
-            )
+        if any(part.layers and len(part.ops) > 3 for part in folded):
+            around = say("A module's box may include parameter-free operations next to it.")
+            return paragraph(note, around)
         return note

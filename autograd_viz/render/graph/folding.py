@@ -1,280 +1,224 @@
-"""Group a graph's ops into parts, each of which becomes one box.
+"""Choose the boxes of a folded graph: start with few, and open them while the picture fits."""
 
-A part is always a stretch of ops that ran one after another, so folding cannot create a cycle.
-"""
+from collections.abc import Callable, Iterable, Iterator
+from enum import Enum, auto
+from functools import cached_property, partial
+from math import ceil
 
-import re
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from functools import cache, cached_property
-from itertools import chain, groupby
-from os.path import commonprefix
+from ...snapshots import Path
+from .dividing import MOST_PARTS, Divider, MayMerge, are_true
+from .outline import Outline
+from .stretches import Stretch
+from .wiring import FEW
 
-from ...snapshots import Graph, Path
-
-DAMAGE = ("modified", "overwritten")
-MOST_PARTS = 26
-_FEW = 4  # so few named or damaged ops each keep a box of their own
-_LONGEST_PERIOD = 256
-_LONG_LOOP = 8
+_ROWS = 16  # about the most that a picture has
 
 
-@dataclass(frozen=True)
-class Level:
-    """One degree of folding."""
+class Need(Enum):
+    """Why a box is opened. The greater the need, the taller the picture may grow."""
 
-    absorb: bool = False  # list leaves inside the box that uses them
-    depth: int | None = None  # merge the ops of modules this many names deep; None merges nothing
-    run: int = 4  # how many ops outside any module may share a box
-    siblings: bool = False  # fold rows of like modules too, and shorter loops
-    squeeze: int = 0  # as a last resort, merge neighbours into about this many boxes
+    DETAIL = auto()
+    OVERVIEW = auto()
+    FOCUS = auto()
 
 
-@dataclass
-class GraphPart:
-    ops: list[int] = field(default_factory=list)
-    times: int = 1  # how often its ops repeat
-    siblings: int = 1  # how many like modules it holds
-
-    @property
-    def body(self) -> list[int]:
-        """Its ops, or one round of them."""
-        return self.ops[: len(self.ops) // self.times]
+Fits = Callable[[list[Stretch], Need], bool]
 
 
-def common(paths: list[Path]) -> Path:
-    if len(paths) < 2:
-        return paths[0] if paths else ()
-    return tuple(commonprefix(paths))
+def coarsest(outline: Outline) -> list[Stretch]:
+    """The start, what lies behind it, and what lies beside it."""
+    graph = outline.wiring.graph
+    marks = {0, graph.root, graph.root + 1, graph.ops_run, len(graph.ops)}
+    return outline.between(sorted(mark for mark in marks if mark >= 0))
 
 
-class GraphFolder:
-    def __init__(self, graph: Graph, opened: Path = ()) -> None:
-        self.graph, self.opened = graph, opened
-        self.inputs = [op.inputs for op in graph.ops]
-        self.order = range(len(graph.ops))
-        self.classes = dict(graph.modules)
-        self.uses = self._modules_used()
-        self.home = self._homes()
-        damaged = [number for number, op in graph.troubled if op.trouble in DAMAGE]
-        asked = {result.op for result in graph.results if result.asked}
-        self._alone = {graph.root, *(damaged if len(damaged) <= _FEW else ())}
-        self._ends = asked if len(asked) <= 2 * _FEW else set()
+def fold(divider: Divider, fits: Fits, opened: Path = ()) -> list[Stretch]:
+    """Empty if nothing fits."""
+    outline = divider.outline
+    count = len(outline.wiring.inputs)
+    marks = sorted({0, count, *(mark for mark in outline.wiring.marks if 0 < mark < count)})
+    for parts in (outline.between(marks) if len(marks) <= MOST_PARTS else [], coarsest(outline)):
+        parts = divider.made_true(parts)
+        if parts and len(parts) <= MOST_PARTS and fits(parts, Need.FOCUS):
+            return _Opener(divider, fits, parts).run(opened)
+    return []
 
-    def levels(self) -> Iterator[Level]:
-        """From the finest to the coarsest."""
-        yield Level()
-        yield Level(absorb=True)
-        deepest = max(map(len, self.uses.values()), default=1)
-        for depth in range(deepest, len(self.opened), -1):
-            if not self.opened and not self._repeats and self._fewest_parts(depth) > MOST_PARTS:
-                continue
-            for run in (4, 12) if len(self.order) - len(self.home) > _FEW else (4,):
-                yield Level(True, depth, run)
-                yield Level(True, depth, run, siblings=True)
-        depth = len(self.opened) + 1
-        yield Level(True, depth, run=len(self.order), siblings=True)
-        for boxes in (8, 4, 1):
-            yield Level(True, depth, run=len(self.order), siblings=True, squeeze=boxes)
 
-    def parts(self, level: Level) -> list[GraphPart] | None:
-        """None when there would be too many to draw."""
-        parts = []
-        found: Iterator[GraphPart] = filter(lambda part: part.ops, self._each_part(level))
-        for part in self._merge_siblings(found) if level.siblings else found:
-            parts.append(part)
-            if len(parts) > MOST_PARTS and not level.squeeze:
-                return None
-        return self._squeezed(parts, level.squeeze) if level.squeeze else parts
+class _Opener:
+    def __init__(self, divider: Divider, fits: Fits, parts: list[Stretch]) -> None:
+        self._divider, self._outline = divider, divider.outline
+        self._wiring, self._fits, self._parts = divider.outline.wiring, fits, parts
+        self._everywhere = self._places = [range(len(self._wiring.inputs))]
+        self._shown: set[object] = set()  # the kinds of module of which one is open
 
-    def _fewest_parts(self, depth: int) -> int:
-        """A quick lower bound, as if each row of like modules could be merged."""
-        modules = (path[:depth] for path in self.uses.values())
-        return sum(1 for _ in groupby(modules, self._kind))
+    def run(self, opened: Path) -> list[Stretch]:
+        """Each stage has the room that those before it have left."""
+        if opened:
+            self._open_module(opened)
+        self._open_each(self._everywhere, self._is_top, partial(self._open, need=Need.OVERVIEW))
+        self._open_each(self._places, self._is_mixed, self._open_to_odd_parameters)
+        if self._open_each(self._places, self._has_modules, self._open):
+            self._open_each(self._places, self._has_hidden_ops, self._open_ops)
+        return self._parts
 
-    def _kind(self, module: Path) -> tuple[Path, str]:
-        return module[:-1] or module, self.classes[module]
+    def _open_each(
+        self,
+        places: list[range],
+        is_worth: Callable[[Stretch], bool],
+        open_one: Callable[[Stretch], bool],
+    ) -> bool:
+        """The largest first, and again for what that brings up. True if all of them opened."""
+        seen: set[Stretch] = set()
+        waiting: dict[Stretch, float] = {}
+        all_opened = True
+        while True:
+            for part in self._parts:
+                if part not in seen and len(part.ops) > 1:
+                    seen.add(part)
+                    if any(part.start in ops for ops in places) and is_worth(part):
+                        waiting[part] = self._weight(part)
+            if not waiting:
+                return all_opened
+            part = max(waiting, key=waiting.__getitem__)
+            del waiting[part]
+            all_opened &= open_one(part)
 
-    def least_height(self, parts: list[GraphPart], plain: int, with_parameters: int) -> int:
-        """Of the tallest column of boxes, given the least height of a row of each kind."""
-        bottoms: dict[int, int] = {}
-        for part in parts:
-            top = max((bottoms[ref] for ref in self.inputs_of(part) if ref >= 0), default=0)
-            own = plain if self.uses.keys().isdisjoint(part.ops) else with_parameters
-            bottoms |= dict.fromkeys(part.ops, top + own)
-        return max(bottoms.values(), default=0)
+    def _try(self, part: Stretch, ways: Iterable[list[Stretch]], need: Need) -> bool:
+        place = self._parts.index(part)
+        for pieces in ways:
+            parts = [*self._parts[:place], *pieces, *self._parts[place + 1 :]]
+            may_fit = pieces[1:] and len(parts) <= MOST_PARTS and are_true(pieces)
+            if may_fit and self._fits(parts, need):
+                self._parts = parts
+                self._shown.add(self._kind(part))
+                return True
+        return False
 
-    def inputs_of(self, part: GraphPart) -> list[int]:
-        """What goes into a part from outside."""
-        first = part.ops[0]
-        taken = dict.fromkeys(chain.from_iterable(self.inputs[first : part.ops[-1] + 1]))
-        return [ref for ref in taken if ref < first]
+    def _is_row(self, part: Stretch) -> bool:
+        """Or a loop over modules."""
+        return bool(part.layers and self._outline.arrangement(part))
 
-    def modules_of(self, ops: Iterable[int]) -> list[Path]:
-        return [module for module in dict.fromkeys(map(self.uses.get, ops)) if module]
+    def _kind(self, part: Stretch) -> object:
+        """Equal for the rows and the single modules of one list, and for a loop's rounds."""
+        if self._outline.period(part):
+            return frozenset(part.modules)
+        block = self._outline.members(part)[0].block if self._is_row(part) else part.block
+        is_listed = block and block[-1].isdigit() and (part.is_whole or self._is_row(part))
+        return (block[:-1], self._wiring.classes[block]) if is_listed else part
 
-    def _modules_used(self) -> dict[int, Path]:
-        """For each op that takes parameters, the module that they belong to."""
-        leaves = self.graph.leaves
+    def _weight(self, part: Stretch) -> float:
+        """A row holds no more news than one member, and less than an odd one beside it."""
+        return len(self._divider.sample(part)[1].ops) / 2 if self._is_row(part) else len(part.ops)
 
-        @cache
-        def module_of(*refs: int) -> Path:
-            taken = [leaves[~ref] for ref in refs if leaves[~ref].owner]
-            owners = [leaf.owner for leaf in taken if not leaf.aliases]
-            owners = owners or [leaf.owner for leaf in taken[:1]]  # a tied weight has two
-            return common(owners) or next(iter(owners), ())
+    def _share(self, part: Stretch) -> float:
+        """Of what is looked at. A module beside rows of its kind speaks for them too."""
+        kin = [other for other in self._parts if self._kind(other) == self._kind(part)]
+        size = sum(len(each.ops) for each in (kin if any(map(self._is_row, kin)) else [part]))
+        is_within = any(part.start in ops for ops in self._places)
+        return min(1, size / sum(map(len, self._places if is_within else self._everywhere)))
 
-        return {
-            number: module
-            for number, inputs in enumerate(self.inputs)
-            if inputs and min(inputs) < 0
-            if (module := module_of(*[ref for ref in inputs if ref < 0]))
-        }
+    def _ways(self, part: Stretch, share: float) -> Iterator[list[Stretch]]:
+        """A small module opens fully or not at all. A large one may take its share of the rows."""
+        most, finest = ceil(_ROWS * share), self._divider.pieces(part)
+        if share > 0.6 or len(finest) <= max(most, _ROWS // 2):
+            yield finest
+        if share > 0.3:
+            yield from (pieces for pieces in self._divider.ways(finest) if len(pieces) <= most)
 
-    def _homes(self) -> dict[int, Path]:
-        """An op without parameters goes with the layer before it, if the model goes on."""
-        before, latest = dict(self.uses), {}
-        for number, inputs in enumerate(self.inputs):
-            if module := self.uses.get(number):
-                latest[module[0]] = module
-            else:
-                newest = -1
-                for ref in inputs:
-                    if ref > newest and ref in before:
-                        newest, before[number] = ref, latest[before[ref][0]]
-        home = dict(self.uses)
-        for number in reversed(self.order):
-            if module := home.get(number):
-                for ref in self.inputs[number]:
-                    if ref >= 0 and ref not in home and before.get(ref, ())[:1] == module[:1]:
-                        home[ref] = before[ref]
-        return home
+    def _open(self, part: Stretch, need: Need = Need.DETAIL) -> bool:
+        if self._kind(part) in self._shown:
+            return True
+        if not self._is_row(part):
+            ways = self._ways(part, self._share(part))
+            if need is Need.DETAIL:  # one name tells more than a few scraps and "the rest"
+                finest, most = self._divider.pieces(part), 0.75 * len(part.ops)
+                ways = (w for w in ways if all(len(p.ops) < most or p in finest for p in w))
+            return self._try(part, ways, need)
+        before, sample, after = self._divider.sample(part)
+        is_loop = self._outline.period(part)
+        each_member = (
+            [] if is_loop and len(part.ops) > FEW * is_loop else [self._divider.pieces(part)]
+        )
+        if not sample.modules[1:]:
+            return self._try(part, each_member and [*each_member, [*before, sample, *after]], need)
+        ways = ([*before, *pieces, *after] for pieces in self._ways(sample, self._share(part)))
+        return self._try(part, ways, need) or self._try(part, each_member, need)
 
-    def _is_inside(self, number: int) -> bool:
-        return self.home.get(number, ())[: len(self.opened)] == self.opened
+    def _open_ops(self, part: Stretch) -> bool:
+        return self._try(part, self._ways(part, self._share(part)), Need.DETAIL)
 
-    def _each_part(self, level: Level) -> Iterator[GraphPart]:
-        if level.depth is None and not self.opened:
-            yield from (GraphPart([number]) for number in self.order)
-            return
-        part, members, last_key, number = GraphPart(), set[int](), None, 0
-        while number < len(self.order):
-            if loop := self._loop_at(number, level):
-                yield part
-                yield loop
-                part, last_key, number = GraphPart(), None, number + len(loop.ops)
-                continue
-            key = self._key(number, level)
-            if key is None or key != last_key or not self._joins(number, part, members, level):
-                yield part
-                part, members = GraphPart(), set()
-            part.ops.append(number)
-            members.update(self.inputs[number], (number,))
-            last_key, number = None if number in self._ends else key, number + 1
-        yield part
+    def _is_top(self, part: Stretch) -> bool:
+        """A model, or a nameless share of one. A wrapper around nearly all of it counts too."""
+        if not self._has_modules(part) or self._is_row(part):
+            return False
+        is_most = len(part.ops) > 0.75 * len(self._wiring.inputs)
+        return is_most or (len(part.ops) > 2 * FEW and (len(part.module) < 2 or not part.is_whole))
 
-    def _loop_at(self, position: int, level: Level) -> GraphPart | None:
-        if position not in self._repeats:
-            return None
-        period, times = self._repeats[position]
-        loop = GraphPart(list(range(position, position + period * times)), times)
-        if not level.siblings:
-            return loop if times >= _LONG_LOOP else None
-        homes = {self.home.get(number, ())[: level.depth] for number in loop.body}
-        return None if len(homes) == 1 and homes != {()} else loop  # its module's box will hold it
+    def _has_modules(self, part: Stretch) -> bool:
+        """Or one module, and something else."""
+        if len(part.modules) != 1:
+            return bool(part.modules)
+        if self._outline.period(part):
+            return True
+        return not (part.claims.is_layer and all(map(self._wiring.home.__contains__, part.ops)))
 
-    def _merge_siblings(self, parts: Iterator[GraphPart]) -> Iterator[GraphPart]:
-        """Modules of one class in a row, such as a Transformer's layers."""
-        containers = {path[:-1] for path in self.classes}
-        stretch, previous = 0, 0
+    def _has_hidden_ops(self, part: Stretch) -> bool:
+        if self._outline.arrangement(part):
+            return False
+        return len(part.ops) > 2 * FEW or part.start not in self._wiring.home
 
-        def likeness(part: GraphPart) -> object:
-            nonlocal stretch, previous
-            first, module = part.ops[0], common(self.modules_of(part.ops))
-            op = self.graph.ops[first]
-            # A row ends at a named result, and where the next part does not build on it.
-            follows = any(ref >= previous for ref in self.inputs_of(part))
-            stretch += first - 1 in self._ends or not follows
-            previous = first
-            if not module or first in self._alone or part.times > 1:
-                return object()
-            return self._kind(module), op.reached, op.device, self._is_inside(first), stretch
+    def _open_module(self, opened: Path) -> None:
+        """Bring it into view and go one level in. The later stages then keep to its calls."""
 
-        for _, alike in groupby(parts, likeness):
-            row = list(alike)
-            # A few plain layers read better under the name of the model that holds them.
-            is_block = common(self.modules_of(row[0].ops)) in containers
-            if len(row) < (3 if is_block else _LONG_LOOP):
-                yield from row
-            else:
-                yield GraphPart([number for part in row for number in part.ops], siblings=len(row))
+        def is_inside(part: Stretch) -> bool:
+            return part.module[: len(opened)] == opened and not self._outline.period(part)
 
-    def _key(self, number: int, level: Level) -> object:
-        """Neighbours with equal keys may share a box. None shares with nothing."""
-        op, home = self.graph.ops[number], self.home.get(number, ())
-        if number in self._alone:
-            return None
-        if not self._is_inside(number):  # show no more than the way to the opened module
-            return op.reached, op.device, home[: len(common([home, self.opened])) + 1]
-        return None if level.depth is None else (op.reached, op.device, home[: level.depth])
+        def touches(part: Stretch) -> bool:
+            return any(module[: len(opened)] == opened for module in part.modules)
 
-    def _joins(self, number: int, part: GraphPart, members: set[int], level: Level) -> bool:
-        inputs = self.inputs[number]
-        follows = any(ref >= part.ops[0] for ref in inputs)
-        if number not in self.home:
-            return len(part.ops) < level.run and (follows or level.run > _FEW)
-        # Taking a parameter again, on other data, starts a second call of the module.
-        return follows or not any(ref < 0 and ref in members for ref in inputs)
+        def isolate(part: Stretch) -> bool:
+            if self._outline.period(part):
+                return self._take_sample(part)
+            if not self._is_row(part):
+                return self._open_around(part, lambda a, b: not (touches(a) or touches(b)))
+            members = self._outline.members(part)
+            at = next(n for n, member in enumerate(members) if touches(member))
+            runs = members[:at], members[at : at + 1], members[at + 1 :]
+            return self._try(part, [[self._outline.row(run) for run in runs if run]], Need.FOCUS)
+
+        self._open_each(self._everywhere, lambda p: touches(p) and not is_inside(p), isolate)
+        if calls := list(filter(is_inside, self._parts)):
+            self._places = [part.ops for part in calls]
+        for part in calls:
+            if len(part.block) <= len(opened) or self._is_row(part):
+                self._try(part, self._ways(part, max(self._share(part), 0.4)), Need.FOCUS)
+        self._shown.clear()
+
+    def _open_around(self, part: Stretch, may_merge: MayMerge) -> bool:
+        """With as few boxes as can be for the pieces that do not matter."""
+        pieces = self._divider.coarsest(self._divider.pieces(part), may_merge)
+        return self._try(part, [pieces], Need.FOCUS)
+
+    def _take_sample(self, row: Stretch) -> bool:
+        before, sample, after = self._divider.sample(row)
+        is_new = self._kind(row) not in self._shown
+        return is_new and self._try(row, [[*before, sample, *after]], Need.FOCUS)
+
+    def _open_to_odd_parameters(self, part: Stretch) -> bool:
+        if self._is_row(part):
+            return self._take_sample(part)
+        return self._open_around(part, lambda a, b: len(self._fates(a) | self._fates(b)) < 2)
+
+    def _is_mixed(self, part: Stretch) -> bool:
+        return bool(self._module_fates and part.modules[1:]) and len(self._fates(part)) > 1
+
+    def _fates(self, part: Stretch) -> set[object]:
+        return {fate for module in part.modules for fate in self._module_fates.get(module, ())}
 
     @cached_property
-    def _repeats(self) -> dict[int, tuple[int, int]]:
-        """From the position where a loop starts, to the length of its body and its count."""
-        keys: list[object] = [
-            (op.grad_fn, op.reached, op.device, self.uses.get(number))
-            for number, op in enumerate(self.graph.ops)
-        ]
-        if self.opened:
-            keys = [(key, self._is_inside(number)) for number, key in enumerate(keys)]
-        for number in self._alone | self._ends:
-            if number >= 0:
-                keys[number] = number
-        letters = {key: chr(0x10000 + n) for n, key in enumerate(dict.fromkeys(keys))}
-        spelled = "".join(map(letters.__getitem__, keys))
-        found, position = {}, 0
-        while match := _repetition(1).search(spelled, position):
-            # Three Views in a row must not hide a whole block that starts with them.
-            longer = _repetition(len(match[0])).match(spelled, match.start())
-            match = longer if longer and len(longer[0]) > len(match[0]) else match
-            if len(match[0]) >= 6:
-                found[match.start()] = len(match[1]), len(match[0]) // len(match[1])
-            position = match.end()
-        return found
-
-    def _squeezed(self, parts: list[GraphPart], boxes: int) -> list[GraphPart]:
-        def side(part: GraphPart) -> tuple[object, ...]:
-            first = part.ops[0]
-            inside = boxes > 1 and bool(self.opened) and self._is_inside(first)
-            alone = first in self._alone if boxes > 1 else first == self.graph.root
-            # Ops with and without gradient can alternate, so the very last fold ignores that.
-            fate = self.graph.ops[first].reached if boxes > 1 else first < self.graph.ops_run
-            return fate, inside, alone and first
-
-        totals = Counter(map(side, parts))
-        merged: list[GraphPart] = []
-        last, held = None, 0
-        for part in parts:
-            here = side(part)
-            share = boxes if here[1] or not self.opened else 1
-            if here == last and held < totals[here] / share:
-                merged[-1].ops += part.ops
-                merged[-1].times = merged[-1].siblings = 1
-                held += 1
-            else:
-                merged.append(part)
-                last, held = here, 1
-        return merged
-
-
-def _repetition(shortest: int) -> re.Pattern[str]:
-    return re.compile(rf"(.{{{min(shortest, _LONGEST_PERIOD)},{_LONGEST_PERIOD}}}?)\1{{2,}}+")
+    def _module_fates(self) -> dict[Path, set[object]]:
+        """What tells an adapter, or a frozen or unreached layer, from its neighbours."""
+        fates = self._wiring.fates
+        if len(set(fates)) < 2:
+            return {}
+        return {path: {fates[~ref] for ref in refs} for path, refs in self._wiring.held.items()}

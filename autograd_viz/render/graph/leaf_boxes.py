@@ -4,13 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from enum import Enum
 from functools import cached_property
+from itertools import pairwise
+from math import prod
 
 from ...sentences import Template, listing, say
 from ...snapshots import Gradient, Graph, Leaf, Path
 from ..style import BYTES, FLOWS, STOPPED
 from ..terms import by_module, device_words, name, parameters, shape, tensors
 from .diagram import Box, BoxLine, Frame
-from .folding import common
+from .wiring import common
 
 
 class Fate(Enum):
@@ -54,6 +56,13 @@ class LeafBoxes:
         return Fate.FROZEN if leaf.is_parameter else Fate.ARRAY if leaf.is_array else Fate.NO_GRAPH
 
     @cached_property
+    def _plain(self) -> set[int]:
+        """The parameters of which the name of their module says all that there is to say."""
+        leaves = enumerate(self._graph.leaves)
+        untied = (~number for number, leaf in leaves if leaf.owner and not leaf.aliases)
+        return {ref for ref in untied if self._fate(ref) in _EXPECTED}
+
+    @cached_property
     def _are_all_as_expected(self) -> bool:
         leaves = enumerate(self._graph.leaves)
         return all(self._fate(~number) in _EXPECTED for number, leaf in leaves if leaf.owner)
@@ -62,7 +71,7 @@ class LeafBoxes:
     def note(self) -> str:
         """What is true of every `.grad`, where several boxes would have said it."""
         leaves = [leaf for leaf in self._graph.leaves if leaf.requires_grad]
-        grads = [each.grad for each in (*leaves, *self._graph.results)]
+        grads = [leaf.grad for leaf in leaves] + [result.grad for result in self._graph.results]
         states = {grad.state for grad in grads} - {"not kept"}
         loose = sum(not leaf.owner for leaf in leaves)
         if states == {"none"} and loose > 1:
@@ -91,13 +100,8 @@ class LeafBoxes:
         dashed = not reached or ref in graph.doubtful
         return Box(title, tuple(lines), tone, dashed, frames=frames, leaf=leaf)
 
-    def are_plain(self, refs: list[int]) -> bool:
-        """Whether the name of their module says all that there is to say about them."""
-        leaves = self._graph.leaves
-        return all(
-            leaves[~ref].owner and not leaves[~ref].aliases and self._fate(ref) in _EXPECTED
-            for ref in refs
-        )
+    def are_frozen(self, refs: list[int]) -> bool:
+        return bool(refs) and all(self._fate(ref) is Fate.FROZEN for ref in refs)
 
     def pile(self, refs: list[int]) -> Box:
         leaves = [self._graph.leaves[~ref] for ref in refs]
@@ -106,35 +110,63 @@ class LeafBoxes:
         title = say("{leaves}, not seen in the graph", leaves=count(len(refs)))
         devices = {leaf.device for leaf in leaves}
         frames = self.frames(devices.pop(), owner) if len(devices) == 1 else ()
-        return Box(title, tuple(self.fates(refs, owner, 8)), STOPPED, True, frames=frames)
+        around = common(leaf.owner for leaf in leaves)[:-1]
+        within = around if around[2:] else owner  # under wrappers, long names are mostly the same
+        return Box(title, tuple(self.fates(refs, within, 8)), STOPPED, True, frames=frames)
 
-    def fates(self, refs: list[int], within: Path, most: int) -> Iterator[BoxLine]:
-        """Those that get a gradient may be counted. The others are always named."""
+    def fates(
+        self, refs: list[int], within: Path, most: int, *, is_named: bool = False
+    ) -> Iterator[BoxLine]:
+        """The odd ones are named. In a box that names their module, the usual ones are left out."""
         leaves = self._graph.leaves
+        if is_named and self._plain.issuperset(refs):
+            return
         groups = defaultdict(list)
         for ref in sorted(refs, reverse=True):
             groups[self._fate(ref), self._graph.reaches(ref)].append(ref)
-        for (fate, reached), members in groups.items():
-            names = [_relative(leaves[~ref], within) for ref in members]
-            count = parameters if leaves[~members[0]].is_parameter else tensors
-            if len(names) <= 3:
-                words = ", ".join(
-                    name(own) + "".join(f" = {name(alias)}" for alias in leaves[~ref].aliases[:1])
-                    for own, ref in zip(names, members, strict=True)
-                )
-            elif reached:
-                words = count(len(names))
+        sizes = {key: sum(prod(leaves[~r].shape or ()) for r in groups[key]) for key in groups}
+        order = sorted(groups, key=lambda key: (sizes[key], key[0] in _EXPECTED))
+        for fate, reached in order:
+            members, is_usual = groups[fate, reached], (fate, reached) == order[-1]
+            if is_named and is_usual and self._plain.issuperset(members):
+                continue
+            count = (parameters if leaves[~members[0]].is_parameter else tensors)(len(members))
+            if is_named and is_usual and fate is Fate.FROZEN and order[1:] and members[3:]:
+                yield BoxLine(say("the other parameters are frozen"), STOPPED.line)
+                continue
+            if len(members) <= 3:
+                words = ", ".join(_with_alias(leaves[~ref], within) for ref in members)
+            elif reached and is_usual:
+                words = count
             else:
-                chosen = set(members)
-                others = [
-                    _relative(leaf, within)
-                    for number, leaf in enumerate(leaves)
-                    if ~number not in chosen and leaf.owner[: len(within)] == within
-                ]
-                words = listing(by_module(names, others), most)
-                if within and not others:
-                    words = say("all {leaves}", leaves=count(len(names)))
+                words = self._many(members, count, within, most, refs if is_named else None)
             yield BoxLine(fate.of_names(names=words), (FLOWS if reached else STOPPED).line)
+
+    def _many(
+        self, members: list[int], count: str, within: Path, most: int, boxed: list[int] | None
+    ) -> str:
+        leaves, chosen = self._graph.leaves, set(members)
+        names = [_relative(leaves[~ref], within) for ref in members]
+        others = {
+            ~number: _relative(leaf, within)
+            for number, leaf in enumerate(leaves)
+            if ~number not in chosen and leaf.owner[: len(within)] == within
+        }
+        if within and not others:
+            return say("all {leaves}", leaves=count)
+        shortened = by_module(names, others.values())
+        if boxed and len(shortened) > most:
+            words = _own_words(names, [others[ref] for ref in boxed if ref in others])
+            kinds, hosts = (list(dict.fromkeys(name(pair[n]) for pair in words)) for n in (1, 0))
+            if 0 < len(kinds) <= most:
+                is_telling = len(hosts) <= most and all(map(str.isidentifier, hosts))
+                every = (
+                    Template("every {names} in {hosts}")
+                    if is_telling
+                    else Template("every {names}")
+                )
+                return every(names=listing(kinds), hosts=listing(hosts))
+        return listing(shortened, most)
 
     @cached_property
     def _all_inputs(self) -> set[int]:
@@ -183,6 +215,18 @@ class LeafBoxes:
 
 def _relative(leaf: Leaf, module: Path) -> str:
     return leaf.label.removeprefix(".".join(module) + ".") if module else leaf.label
+
+
+def _with_alias(leaf: Leaf, module: Path) -> str:
+    return " = ".join(map(name, [_relative(leaf, module), *leaf.aliases[:1]]))
+
+
+def _own_words(names: list[str], others: list[str]) -> list[tuple[str, str]]:
+    """A word of each dotted name that no other has, after the word before it: "q", "lora_A"."""
+    shared = {word for other in others for word in other.split(".")}
+    pairs = (pairwise(["", *each.split(".")]) for each in names)
+    own = [[p for p in each if p[1] not in shared and not p[1].isdigit()] for each in pairs]
+    return [words[0] for words in own] if all(own) else []
 
 
 def grad_line(grad: Gradient, *, values: bool) -> list[BoxLine]:

@@ -1,19 +1,24 @@
 """What a graph picture says about an op, or about several that are folded into one box."""
 
-from collections import Counter, defaultdict
-from functools import cached_property
-from itertools import takewhile
+from collections import defaultdict
 from operator import attrgetter
 
 from ...sentences import Template, listing, say, say_count
-from ...snapshots import Gate, Leaf, Op, Path, Result
+from ...snapshots import Gate, Result
 from ..style import FLOWS, GOOD, HAZARD, MUTED, STOPPED
-from ..terms import name, op_name, shape
+from ..terms import name, shape
 from .diagram import Box, BoxLine
-from .folding import DAMAGE, GraphFolder, GraphPart, common
-from .leaf_boxes import LeafBoxes, grad_line
-from .saved_lines import saved_lines
+from .leaf_boxes import Fate, LeafBoxes, grad_line
+from .outline import Arrangement, Outline
+from .saved_lines import is_all_freed, saved_lines
+from .stretches import Stretch
+from .titles import Titles
+from .wiring import DAMAGE
 
+_ARRANGED = {
+    Arrangement.IN_A_ROW: Template("{modules} in a row, {n} operations"),
+    Arrangement.SIDE_BY_SIDE: Template("{modules} side by side, {n} operations"),
+}
 # For a box of one op, and for a box of several.
 _GATES: dict[Gate, tuple[Template, Template]] = {
     "no derivative": (Template("has no derivative"), Template("a part has no derivative")),
@@ -26,45 +31,46 @@ _GATES: dict[Gate, tuple[Template, Template]] = {
 
 
 class OpBoxes:
-    def __init__(self, folder: GraphFolder, leaves: LeafBoxes) -> None:
-        self._folder, self._graph, self._leaves = folder, folder.graph, leaves
-        self._classes = folder.classes
+    def __init__(self, outline: Outline, leaves: LeafBoxes) -> None:
+        self._outline, self._wiring, self._leaves = outline, outline.wiring, leaves
+        self._graph, self._titles = outline.wiring.graph, Titles(outline)
+        self.is_all_freed = is_all_freed(self._graph)
         self._results: dict[int, list[Result]] = defaultdict(list)
-        for result in folder.graph.results:
+        for result in self._graph.results:
             self._results[result.op].append(result)
 
-    def box(self, part: GraphPart, leaves: list[int]) -> Box:
-        graph, folder = self._graph, self._folder
-        ops, number = [graph.ops[n] for n in part.ops], part.ops[-1]
+    def box(self, part: Stretch, leaves: list[int], *, is_overview: bool) -> Box:
+        graph, module = self._graph, part.module
+        ops, number = graph.ops[part.start : part.stop], part.stop - 1
         last, results = ops[-1], self._results.get(number, [])
-        modules = folder.modules_of(part.ops)
-        module = common(modules)
-        home = common([folder.home.get(n, ())[:1] for n in part.body])
-        # A tied weight does not tell which of its modules used it here.
-        is_tied = (
-            len(modules) == 1
-            and bool(leaves)
-            and all(_is_tied(graph.leaves[~ref]) for ref in leaves)
-        )
-        title = (
-            self._title(part, ops, [] if is_tied else modules)
-            if ops[1:] or leaves
-            else self._op_title(number)
-        )
+        models = set(map(self._wiring.home.get, part.ops))
+        home = (model,) if len(models) == 1 and (model := models.pop()) else ()
+        named = self._titles.by_modules(part) if ops[1:] or leaves else ""
+        title = named or self._titles.by_ops(part)
         if names := listing(map(_result_name, results), 2):
             title += f" → {names}"
         sizes = last.shape if last.shape is not None or not results else results[0].shape
         several = last.shape is None and len(results) != 1
-        lines = [BoxLine(_contents(part, ops) + ("" if several else f" · {shape(sizes)}"))]
-        if not self._leaves.are_plain(leaves):
-            lines += self._leaves.fates(leaves, home if is_tied else module, 3)
-        gates = {graph.gates[n] for n in graph.gates.keys() & part.ops}
+        is_frozen = bool(named) and self._leaves.are_frozen(leaves)
+        facts = [Fate.FROZEN.alone()] if is_frozen else []
+        facts.append(self._contents(part, names_last=bool(results) or not named))
+        lines = [BoxLine(" · ".join(facts if several else [*facts, shape(sizes)]))]
+        if not part.claims.passes_on:
+            lines.append(BoxLine(say("not every arrow in leads to every arrow out")))
+        if not is_frozen:
+            lines += self._leaves.fates(leaves, module if named else home, 3, is_named=bool(named))
+        gates = {graph.gates[n] for n in graph.gates if n in part.ops}
         lines += [
             BoxLine(words[len(ops) > 1](), MUTED if gate == "closed" else HAZARD.line)
             for gate, words in _GATES.items()
             if gate in gates
         ]
-        lines += saved_lines(ops, module)
+        # What a module saved is small print in an overview, unless it tells two calls apart.
+        is_plain = is_overview and bool(named) and not (ops[1:] and self._wiring.reuses_parameters)
+        if not (is_overview and self.is_all_freed):
+            lines += saved_lines(
+                ops, module, tells_intact=not is_plain and (not ops[1:] or bool(named))
+            )
         for result in results[:1]:
             if result.grad.state != "not kept":
                 lines += grad_line(result.grad, values=True)
@@ -82,71 +88,29 @@ class OpBoxes:
         frames = self._leaves.frames(last.device, home) if one_device else ()
         value = graph.root_value if is_root else ""
         dashed = is_doubtful or not reached
-        return Box(
-            title, tuple(lines), tone, dashed, hazard or is_root, frames, value, results=names
-        )
+        filled, places = hazard or is_root, (*part.ops, *leaves)
+        return Box(title, tuple(lines), tone, dashed, filled, frames, value, None, names, places)
 
-    def _op_title(self, number: int) -> str:
-        graph = self._graph
-        op = graph.ops[number]
-        if op.grad_fn == "ToCopyBackward0" and op.inputs:
-            ref = op.inputs[0]
-            origin = graph.ops[ref].device if ref >= 0 else graph.leaves[~ref].device
-            if origin != op.device:
-                return say("Copy from {device}", device=origin)
-        return op_name(op.grad_fn)
-
-    def _title(self, part: GraphPart, ops: list[Op], modules: list[Path]) -> str:
-        module = common(modules)
-        if module:
-            dotted, kind = name(".".join(module)), name(self._classes[module])
-            children = list(dict.fromkeys(path[: len(module) + 1] for path in modules))
-            if not all(number in self._folder.home for number in part.body):
-                return say("{module}, and other operations", module=dotted)
-            if children[1:] and children[0] != module and part.siblings == len(children):
-                kind = name(self._classes[children[0]])
-                return f"{name('.'.join(children[0]))} … {name(children[-1][-1])} ({kind})"
-            if children[1:] and len(children) < self._children[module]:
-                return say("part of {module}", module=dotted)
-            after = list(takewhile(lambda n: n not in self._folder.uses, reversed(part.ops)))
-            if len(modules) == 1 and part.times == 1 and 0 < len(after) <= 2:
-                return ", ".join([f"{dotted} ({kind})", *map(self._op_title, reversed(after))])
-            return f"{dotted} ({kind})"
-        if modules:
-            return listing(dict.fromkeys(name(path[0]) for path in modules), 3)
-        names = [self._op_title(n) for n in part.body[:5]]
-        return ", ".join(names) if len(names) <= 4 else f"{names[0]} … {op_name(ops[-1].grad_fn)}"
-
-    @cached_property
-    def _children(self) -> Counter[Path]:
-        """For each module, how many of its children (and itself) hold parameters that are used."""
-        used = set(self._folder.uses.values())
-        steps = {(path[:n], path[: n + 1]) for path in used for n in range(1, len(path) + 1)}
-        return Counter(parent for parent, _ in steps)
-
-
-def _is_tied(leaf: Leaf) -> bool:
-    return any("." in alias for alias in leaf.aliases)
+    def _contents(self, part: Stretch, *, names_last: bool) -> str:
+        last, n = name(self._graph.ops[part.stop - 1].grad_fn), f"{len(part.ops):,}"
+        if len(part.ops) == 1:
+            return last
+        if period := self._outline.period(part):
+            return say_count(
+                "{times} times the same {n} operation",
+                "{times} times the same {n} operations",
+                period,
+                times=f"{len(part.ops) // period:,}",
+            )
+        if arrangement := self._outline.arrangement(part):
+            return _ARRANGED[arrangement](modules=f"{len(self._outline.members(part)):,}", n=n)
+        if not names_last:
+            return say("{n} operations", n=n)
+        if len(part.ops) <= 3:
+            return say("last: {op}", op=last)
+        return say("{n} operations, last: {op}", n=n, op=last)
 
 
 def _result_name(result: Result) -> str:
     label = name(result.label)
     return say("{name} (unused)", name=label) if result.unused else label
-
-
-def _contents(part: GraphPart, ops: list[Op]) -> str:
-    last, n = name(ops[-1].grad_fn), f"{len(ops):,}"
-    if len(ops) == 1:
-        return last
-    if part.times > 1:
-        return say_count(
-            "{times} times the same {n} operation",
-            "{times} times the same {n} operations",
-            len(part.body),
-            times=f"{part.times:,}",
-        )
-    if part.siblings > 1:
-        return say("{modules} in a row, {n} operations", modules=f"{part.siblings:,}", n=n)
-    if len(ops) <= 3:
-        return say("last: {op}", op=last)
-    return say("{n} operations, last: {op}", n=n, op=last)

@@ -147,6 +147,19 @@ def _find_module(graph: Graph, wanted: object) -> Path:
     short = {".".join(path[1:]): path for path, _ in reversed(graph.modules) if path[1:]}
     if path := full.get(wanted) or short.get(wanted):
         return path
+    endings = [label for label in full if label.endswith(f".{wanted}")]
+    if len(endings) == 1:
+        return full[endings[0]]
+    if endings:
+        raise ValueError(
+            say(
+                "graph() cannot open {name}: {n} modules have names that end so. "
+                "Choose one of {names}.",
+                name=repr(wanted),
+                n=f"{len(endings):,}",
+                names=listing(map(repr, endings), 12),
+            )
+        )
     similar = get_close_matches(wanted, full, cutoff=0.3) or list(full)[:3]
     names = listing(map(repr, similar), either=True)
     hint = say("Try {names}.", names=names) if names else say("Pass the model too.")

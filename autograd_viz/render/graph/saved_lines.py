@@ -1,7 +1,7 @@
 """What a box says about the tensors that its ops saved for backward, and what is said once."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
 
 from ...sentences import Template, listing, say, say_count
@@ -25,7 +25,9 @@ _LOST: dict[tuple[SavedState, bool], Template] = {
 }
 
 
-def saved_lines(ops: list[Op], module: Path) -> Iterator[BoxLine]:
+def saved_lines(ops: Sequence[Op], module: Path, *, tells_intact: bool) -> Iterator[BoxLine]:
+    if not tells_intact and not any(op.trouble for op in ops):
+        return
     by_state = defaultdict(list)
     for (grad_fn, all_saved), times in Counter(map(attrgetter("grad_fn", "saved"), ops)).items():
         for saved in all_saved:
@@ -38,7 +40,7 @@ def saved_lines(ops: list[Op], module: Path) -> Iterator[BoxLine]:
             things = _counted(ops[0], state, sum(counts))
         if state == "intact":
             # Nearly every folded box saves something, so a bare count would say nothing.
-            if len(ops) == 1 or _data(ops[0], state):
+            if tells_intact and (len(ops) == 1 or _data(ops[0], state)):
                 yield BoxLine(say("saves {things}", things=things))
         elif state == "unknown" and ops[1:]:
             yield BoxLine(say("some saved tensors unknown"))
@@ -54,6 +56,13 @@ def saved_lines(ops: list[Op], module: Path) -> Iterator[BoxLine]:
                 tensor, op = name(saved_words(kept[0])), op_name(grad_fns[0])
                 labels.append(say("first {tensor} in {op}", tensor=tensor, op=op))
             yield BoxLine(", ".join(labels), HAZARD.line)
+
+
+def is_all_freed(graph: Graph) -> bool:
+    """And nothing more is known of any of them."""
+    if not graph.troubled:
+        return False
+    return all(s.state == "freed" and not s.how for op in graph.ops for s in op.saved)
 
 
 def intact_note(graph: Graph) -> str:
