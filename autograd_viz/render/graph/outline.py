@@ -10,7 +10,7 @@ from itertools import groupby, pairwise
 
 from ...snapshots import Path
 from .stretches import Stretch
-from .wiring import NEVER_CALLED, VIEWS, Loop, Wiring, repetitions
+from .wiring import NEVER_CALLED, VIEWS, Repeat, Wiring, repetitions
 
 _SHORTEST_ROW, _SHORTEST_PLAIN_ROW = 3, 6  # of blocks, and of layers with nothing inside
 
@@ -155,7 +155,7 @@ class Outline:
             [(child[-1], self._build(child)) for child in wiring.children.get(module, ())],
         )
 
-    def _loops_in(self, part: Stretch) -> list[Loop]:
+    def _loops_in(self, part: Stretch) -> list[Repeat]:
         """The whole rounds that lie in it."""
         found = []
         for start, stop, period in self.wiring.loops:
@@ -163,7 +163,7 @@ class Outline:
                 start += max(0, -((start - part.start) // period)) * period
                 times = (min(stop, part.stop) - start) // period
                 if times > 1:
-                    found.append(Loop(start, start + times * period, period))
+                    found.append(Repeat(start, start + times * period, period))
         return found
 
     def _ops_and_loops(self, part: Stretch) -> list[Stretch]:
@@ -205,7 +205,7 @@ class Outline:
 
         cores = []
         for key, numbers in groupby(part.layers, caller):
-            if isinstance(key, Loop):
+            if isinstance(key, Repeat):
                 cores.append(self.stretch(key.start, key.stop))
             else:
                 cores += self._repeated(list(numbers))

@@ -18,7 +18,7 @@ _WEIGHT_FORMS = {"TBackward0", "ToCopyBackward0"}
 _LONGEST_PERIOD = 256
 
 
-class Loop(NamedTuple):
+class Repeat(NamedTuple):
     start: int
     stop: int
     period: int
@@ -183,7 +183,7 @@ class Wiring:
         return len(taken) > len(self.taken) + 1
 
     @cached_property
-    def loops(self) -> list[Loop]:
+    def loops(self) -> list[Repeat]:
         """Where the same ops, with the same parameters, run three times or more."""
         keys: list[object] = [
             (op.grad_fn, op.reached, op.device, self.uses.get(number))
@@ -206,7 +206,7 @@ class Wiring:
         return module
 
 
-def repetitions(keys: list[object]) -> Iterator[Loop]:
+def repetitions(keys: list[object]) -> Iterator[Repeat]:
     """Where the same keys come three times or more."""
     letters = {key: chr(0x10000 + n) for n, key in enumerate(dict.fromkeys(keys))}
     spelled, position = "".join(map(letters.__getitem__, keys)), 0
@@ -214,7 +214,7 @@ def repetitions(keys: list[object]) -> Iterator[Loop]:
         # Three Views in a row must not hide a whole block that starts with them.
         longer = _repetition(len(match[0])).match(spelled, match.start())
         match = longer if longer and len(longer[0]) > len(match[0]) else match
-        yield Loop(*match.span(), len(match[1]))
+        yield Repeat(*match.span(), len(match[1]))
         position = match.end()
 
 
