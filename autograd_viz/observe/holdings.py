@@ -1,6 +1,6 @@
 """Count the bytes that losses, modules and optimizers keep alive."""
 
-import warnings
+import math
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import is_dataclass
@@ -17,7 +17,7 @@ from ..torch_access.allocations import Allocation, allocations
 from ..torch_access.lanes import behind
 from ..torch_access.nodes import hides_what_it_saved, is_accumulator, node_name
 from ..torch_access.saved_slots import contents_of
-from ..torch_access.tensors import edge_of, is_transform_wrapper, shape_of, view_base
+from ..torch_access.tensors import edge_of, history, is_transform_wrapper, shape_of, view_base
 from ..torch_access.walk import Walk
 from .arguments import Arguments
 from .module_members import Members, all_arrays
@@ -33,9 +33,7 @@ class _Claim(NamedTuple):
 
 
 def observe_holdings(arguments: Arguments) -> Holdings:
-    # Reading the `.grad` of a result warns, though the user may have put one there.
-    with warnings.catch_warnings(action="ignore"):
-        return _Census(arguments).snapshot()
+    return _Census(arguments).snapshot()
 
 
 class _Census:
@@ -76,9 +74,8 @@ class _Census:
             elif first.purpose is None:
                 others[first.name] += nbytes
             else:
-                counted[first.purpose, _owner(first, claims), first.block.device, first.name] += (
-                    nbytes
-                )
+                owner = _owner(first, claims)
+                counted[first.purpose, owner, first.block.device, first.name] += nbytes
                 out_of_sight += nbytes * all(claim.purpose is Purpose.SAVED for claim in claims)
         members = self._members.by_id.values()
         owners = dict.fromkeys([*self._members.modules, *(claim.owner for claim in self._claims)])
@@ -103,9 +100,8 @@ class _Census:
 
     def _asked(self) -> Iterator[Literal["loss", "module", "optimizer"]]:
         arguments = self._arguments
-        for _, tensor in arguments.of(Tensor):
-            if _is_loss(tensor) or (edge_of(tensor) and len(arguments.arrays()) == 1):
-                yield "loss"
+        if any(_is_loss(tensor) for _, tensor in arguments.of(Tensor)):
+            yield "loss"
         if arguments.of(nn.Module):
             yield "module"
         if arguments.of(Optimizer):
@@ -168,7 +164,9 @@ class _Census:
 
 
 def _is_loss(tensor: Tensor) -> bool:
-    return shape_of(tensor) in ((), (1,)) and edge_of(tensor) is not None
+    """One number with a history, and not just one cell of a larger tensor."""
+    shape = shape_of(_whole(tensor))
+    return shape is not None and math.prod(shape) == 1 and edge_of(tensor) is not None
 
 
 def _whole(tensor: Tensor) -> Tensor:
@@ -177,7 +175,8 @@ def _whole(tensor: Tensor) -> Tensor:
 
 
 def _gradients(tensors: Iterable[Tensor]) -> list[Tensor]:
-    kept = (tensor.grad for tensor in tensors if not is_transform_wrapper(tensor))
+    visible = (tensor for tensor in tensors if not is_transform_wrapper(tensor))
+    kept = (each.grad for each in visible if each.retains_grad or history(each) == (None, True))
     return [gradient for gradient in kept if gradient is not None]
 
 

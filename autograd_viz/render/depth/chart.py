@@ -30,7 +30,7 @@ _MARKS = {
     Course.EXPLODES: Template("explodes"),
     Course.HUGE: Template("explodes"),
     Course.UNEVEN: Template("far smaller"),
-    Course.STOPS: Template("stops"),
+    Course.ZERO: Template("all zeros"),
 }
 
 
@@ -139,13 +139,13 @@ def _panel(
     title = text.fit(_title(model), 12, width, True)
     shapes: list[Drawable] = [Text(left, MARGIN + 12, title, 12, INK, True, "start")]
     marks: list[Drawable] = []
-    for pattern in patterns:
+    for pattern in (each for each in patterns if each.course is not Course.LAST_ONLY):
         places = pattern.places
         runs = [(places[0], places[-1])] if pattern.course in _MARKS else [(n, n) for n in places]
         for first, last in runs:
             x, length = left + pitch * first, max(pitch * (last - first + 1), 3)
             shapes.append(Rect(x, _TOP, length, height, HAZARD.fill))
-        if pattern is patterns[0]:
+        if not marks:
             words = _MARKS[pattern.course]() if pattern.course in _MARKS else say("stands out")
             half = text.width(words, 11, True) / 2 + 3
             middle = min(max(x + length / 2, left + half), left + width - half)

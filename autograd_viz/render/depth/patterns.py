@@ -24,15 +24,16 @@ class Course(Enum):
 
     VANISHES = auto()
     EXPLODES = auto()
-    UNEVEN = auto()  # as steep as those, but neither tiny nor huge where it ends
+    UNEVEN = auto()  # as steep as those, but it does not end tiny or huge
     TINY = auto()  # in the whole model
     HUGE = auto()
-    STOPS = auto()  # it is all zeros from the input up to some layer
+    ZERO = auto()  # from the input up to some layer
     ABOVE = auto()  # the layers around it
     BELOW = auto()
+    LAST_ONLY = auto()  # above, in a closing norm layer; the loss does that, not the model
 
 
-class Reading(NamedTuple):
+class LayerSize(NamedTuple):
     norm: float
     place: int  # of the layer in its model
 
@@ -40,12 +41,12 @@ class Reading(NamedTuple):
 class Pattern(NamedTuple):
     course: Course
     places: Sequence[int]  # of the layers that it concerns
-    extreme: Reading
-    usual: Reading  # what that is measured against
+    extreme: LayerSize
+    usual: LayerSize  # what that is measured against
 
 
-def readings_of(model: DeepModel) -> list[Reading]:
-    return [Reading(norm, n) for n, layer in enumerate(model.layers) if (norm := layer.grad.norm)]
+def readings_of(model: DeepModel) -> list[LayerSize]:
+    return [LayerSize(norm, n) for n, layer in enumerate(model.layers) if (norm := layer.grad.norm)]
 
 
 def find_patterns(model: DeepModel) -> list[Pattern]:
@@ -55,24 +56,28 @@ def find_patterns(model: DeepModel) -> list[Pattern]:
         return []
     judged = [each for each in readings if model.layers[each.place].has_matrix]
     judged = judged if len(judged) > 2 else readings
-    spikes = _spikes(readings, judged)
+    spikes = _spikes(readings, judged, model)
     rest = [each for each in judged if not any(each.place in spike.places for spike in spikes)]
     trend = _trend(rest, model) or _level(readings, rest or readings)
-    dips = [dip for dip in _dips(rest, model) if not trend or dip.places[0] not in trend.places]
-    return [*filter(None, [trend or _stop(model, readings[0])]), *spikes, *dips]
+    told = [*trend.places, trend.usual.place] if trend else []
+    dips = [dip for dip in _dips(rest, model) if dip.extreme.place not in told]
+    return [*filter(None, [trend or _zeros(model, readings[0])]), *spikes, *dips]
 
 
-def _trend(readings: list[Reading], model: DeepModel) -> Pattern | None:
+def _trend(readings: list[LayerSize], model: DeepModel) -> Pattern | None:
     """The longest run of layers that are far below the largest."""
     if len(readings) < 3:
         return None
     top = max(readings)
     runs = [list(run) for low, run in groupby(readings, lambda r: r.norm * _FAR < top.norm) if low]
     run = max(runs, key=len, default=[])
-    at_an_end = readings[0] in run or readings[-1] in run
-    if len(run) < (2 if at_an_end else max(3, len(readings) // 6)):
+    if len(run) < 2:
         return None
-    low = min(run)
+    low, places = min(run), [each.place for each in run]
+    # A level stretch between two healthy ends is bypassed, as a damped residual branch is.
+    if readings[0] not in run and readings[-1] not in run and max(run).norm < low.norm * _FAR:
+        is_long = len(run) >= max(3, len(readings) // 3)
+        return Pattern(Course.UNEVEN, places, low, top) if is_long else None
     # Backward starts at the last layer. Where that is in doubt, extreme sizes overrule it.
     grows = readings[-1] in run and top.place < low.place
     if model.order == "defined" and not _TINY < top.norm * low.norm < _HUGE:
@@ -80,8 +85,7 @@ def _trend(readings: list[Reading], model: DeepModel) -> Pattern | None:
     if grows and top.norm > _LARGE:
         loud = [each.place for each in readings if each.norm > low.norm * _FAR]
         return Pattern(Course.EXPLODES, _widened(loud, model, "not finite"), top, low)
-    places = [each.place for each in run]
-    if not grows and low.norm < _SMALL:
+    if not grows and low.norm < max(_SMALL, min(top.norm / _FAR / 10, 1)):
         return Pattern(Course.VANISHES, _widened(places, model, "zero"), low, top)
     return Pattern(Course.UNEVEN, places, low, top)
 
@@ -94,7 +98,7 @@ def _widened(places: list[int], model: DeepModel, state: str) -> list[int]:
     return [*range(first, places[0]), *places]
 
 
-def _level(readings: list[Reading], judged: list[Reading]) -> Pattern | None:
+def _level(readings: list[LayerSize], judged: list[LayerSize]) -> Pattern | None:
     """A weight's gradient is its input times what comes back. Bad weights can spoil all alike."""
     places = [each.place for each in readings]
     if min(judged).norm > _HUGE:
@@ -104,35 +108,39 @@ def _level(readings: list[Reading], judged: list[Reading]) -> Pattern | None:
     return None
 
 
-def _stop(model: DeepModel, first: Reading) -> Pattern | None:
+def _zeros(model: DeepModel, first: LayerSize) -> Pattern | None:
     before = {n: layer.grad.state for n, layer in enumerate(model.layers[: first.place])}
     zeros = [place for place, state in before.items() if state == "zero"]
     if model.order == "ran" and zeros[1:] and set(before.values()) <= {"zero", "none"}:
-        return Pattern(Course.STOPS, zeros, Reading(0, zeros[-1]), first)
+        return Pattern(Course.ZERO, zeros, LayerSize(0, zeros[-1]), first)
     return None
 
 
-def _spikes(readings: list[Reading], judged: list[Reading]) -> list[Pattern]:
+def _spikes(readings: list[LayerSize], judged: list[LayerSize], model: DeepModel) -> list[Pattern]:
     """A few layers far above all the others, or else each one far above its neighbours."""
     ranked = sorted(readings, reverse=True)
     for count in range(min(max(len(ranked) // 4, 1), len(ranked) - 2), 0, -1):
         above, next_highest = ranked[:count], ranked[count]
-        if above[-1].norm > next_highest.norm * _APART:
+        gap, next_gap = (ranked[n].norm / ranked[n + 1].norm for n in (count - 1, count))
+        if gap > _APART and gap > next_gap * next_gap:  # in a steep trend, every gap is wide
             # If they are the last, and only tiny norms lie before them, that is a trend.
             if judged[-1] in above and next_highest.norm < _SMALL / _APART:
                 return []
             places = sorted(each.place for each in above)
-            return [Pattern(Course.ABOVE, places, above[0], next_highest)]
-    return [
+            closes = places == [len(model.layers) - 1] and not model.layers[-1].has_matrix
+            course = Course.LAST_ONLY if closes else Course.ABOVE
+            return [Pattern(course, places, above[0], next_highest)]
+    spikes = [
         Pattern(Course.ABOVE, [each.place], each, max(around))
         for each, around in _among_neighbours(judged)
         if each not in (judged[0], judged[-1]) and each.norm > max(around).norm * _APART
     ]
+    return [] if spikes[1:] else spikes  # several are the model's design, as shortcuts are
 
 
-def _dips(readings: list[Reading], model: DeepModel) -> Iterator[Pattern]:
+def _dips(readings: list[LayerSize], model: DeepModel) -> Iterator[Pattern]:
     """Only among namesakes, since a query or an adapter's first half is small by nature."""
-    roles: dict[str, list[Reading]] = {}
+    roles: dict[str, list[LayerSize]] = {}
     for each in readings:
         role = model.layers[each.place].label.rpartition(".")[2].rstrip("0123456789")
         roles.setdefault(role, []).append(each)
@@ -142,6 +150,6 @@ def _dips(readings: list[Reading], model: DeepModel) -> Iterator[Pattern]:
                 yield Pattern(Course.BELOW, [each.place], each, median_low(around))
 
 
-def _among_neighbours(readings: list[Reading]) -> Iterator[tuple[Reading, list[Reading]]]:
+def _among_neighbours(readings: list[LayerSize]) -> Iterator[tuple[LayerSize, list[LayerSize]]]:
     for n, each in enumerate(readings if readings[2:] else ()):
         yield each, readings[max(n - _NEIGHBOURS, 0) : n] + readings[n + 1 : n + 1 + _NEIGHBOURS]

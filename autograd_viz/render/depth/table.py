@@ -1,12 +1,12 @@
 """What `grads` returns for a deep model: the chart, and under it a shorter table."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from ...sentences import paragraph, say
 from ...snapshots import DeepModel, Leaf
-from ..markup import Part, block, card, fold
-from ..tables.gradients import GradientTable
+from ..markup import Part, TableCell, block, card, fold
+from ..tables.gradients import GradientRow, GradientTable
 from .chart import WIDTH, DepthChart
 
 _MOST_OPEN_ROWS = 5
@@ -16,6 +16,7 @@ class DepthTable(GradientTable):
     """Each layer's gradient on a log scale, above the table of the parameters."""
 
     chart: DepthChart
+    _names_in_a_row = 2
 
     def __init__(
         self, leaves: tuple[Leaf, ...], optimizers: tuple[str, ...], models: Sequence[DeepModel]
@@ -26,6 +27,11 @@ class DepthTable(GradientTable):
     @cached_property
     def sentence(self) -> str:
         return paragraph(self.chart.sentence, super().sentence)
+
+    def _cells(self, row: GradientRow) -> Iterator[TableCell]:
+        label, *facts = super()._cells(row)
+        yield label
+        yield from (cell._replace(style="white-space:nowrap") for cell in facts)
 
     def parts(self) -> Part:
         short = self._folded(_MOST_OPEN_ROWS)

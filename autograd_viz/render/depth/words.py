@@ -21,7 +21,7 @@ _SENTENCES = {
         "it grows from {usual} at {usual_layer} to {extreme} at {extreme_layer}."
     ),
     Course.UNEVEN: Template(
-        "The gradient is far smaller in {layers}: "
+        "The weights get a far smaller gradient in {layers}: "
         "{extreme} at {extreme_layer}, against {usual} at {usual_layer}."
     ),
     Course.TINY: Template(
@@ -31,7 +31,13 @@ _SENTENCES = {
         "The gradient explodes in all of {layers}, unless the loss was scaled up: "
         "it reaches {extreme} at {extreme_layer}."
     ),
-    Course.STOPS: Template("The gradient stops at {usual_layer}: it is all zeros in {layers}."),
+    Course.ZERO: Template(
+        "The gradient is all zeros in {layers}. The first layer that has more is {usual_layer}."
+    ),
+    Course.LAST_ONLY: Template(
+        "Nearly all of the gradient is in the last layer, {layers}: {extreme}, against {usual} at "
+        "{usual_layer}. A norm layer sends little back if the loss only sums or squares its output."
+    ),
     Course.ABOVE: Template(
         "The gradient stands out in {layers}: "
         "it reaches {extreme}, against {usual} at {usual_layer}."
@@ -55,7 +61,7 @@ def depth_sentence(model: DeepModel, patterns: Sequence[Pattern], most: int) -> 
     words = Template("In {layers}, a layer's gradient ranges from {low} to {high}.")
     if any(layer.grad.state not in ("set", "none") for layer in model.layers):
         words = Template(
-            "In {layers}, the gradients that are drawn to scale range from {low} to {high}."
+            "In {layers}, the gradients that are finite and not zero range from {low} to {high}."
         )
     return words(layers=name(model.label) or _span(model.layers), low=low, high=high)
 

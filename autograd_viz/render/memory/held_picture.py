@@ -53,7 +53,7 @@ class HeldPicture(MemoryPicture):
 
     @cached_property
     def _regions(self) -> list[Region]:
-        """Every storage of a small module, if all fit. Otherwise, those that are shared."""
+        """Outside a training step, every storage if all fit. Otherwise, those that are shared."""
         storages = self._memory.storages
         strips = {
             id(storage): Strip(number, storage, min(len(storage.views), _MOST_VIEWS))
@@ -62,7 +62,7 @@ class HeldPicture(MemoryPicture):
         room = _ROOM - self._chart.height
         all_fit = sum(strip.height for strip in strips.values()) <= room
         regions: dict[str, Region] = {}
-        for storage in storages if all_fit and self._holdings.asked == {"module"} else self._shared:
+        for storage in storages if all_fit and self._holdings.asked <= {"module"} else self._shared:
             strip = strips[id(storage)]
             if strip.height <= room or not regions:
                 region = regions.get(storage.device, Region(storage.device, (), ()))
@@ -76,7 +76,12 @@ def memory_picture(snapshot: Memory, holdings: Holdings) -> MemoryPicture:
     asked = holdings.asked
     views = sum(len(storage.views) for storage in snapshot.storages)
     nbytes = holdings.on_meta + sum(each.nbytes for each in holdings.counted)
-    is_step = "optimizer" in asked or ("loss" in asked and ("module" in asked or views == 1))
-    if is_step or (asked and (nbytes > SLIGHT or views > MANY_TENSORS)):
-        return HeldPicture(snapshot, holdings)
-    return MemoryPicture(snapshot, holdings)
+    if "optimizer" in asked or asked == {"loss", "module"}:
+        has_bars = True
+    elif "module" in asked:
+        has_bars = nbytes > SLIGHT or views > MANY_TENSORS
+    elif "loss" in asked:
+        has_bars = views == 1 or nbytes - sum(each.nbytes for each in snapshot.storages) > SLIGHT
+    else:
+        has_bars = views == 1 and holdings.saved_out_of_sight > SLIGHT
+    return (HeldPicture if has_bars else MemoryPicture)(snapshot, holdings)

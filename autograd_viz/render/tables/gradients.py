@@ -45,6 +45,7 @@ class GradientTable(Table):
     """
 
     chart: "DepthChart | None" = None
+    _names_in_a_row = 4
 
     def __init__(
         self, leaves: tuple[Leaf, ...], optimizers: tuple[str, ...], most_rows: int = 24
@@ -117,9 +118,9 @@ class GradientTable(Table):
             return Template("Has a .grad, but is not in {optimizers}: {names}.")
         return Template("All zeros: {names}.") if leaf.grad.state == "zero" else None
 
-    def _names(self, labels: list[str]) -> str:
+    def _names(self, labels: list[str], most: int = 4) -> str:
         others = {leaf.label for leaf in self._leaves} - set(labels)
-        return listing(by_module(labels, others), 4)
+        return listing(by_module(labels, others), most)
 
     @cached_property
     def _rows(self) -> list[GradientRow]:
@@ -145,7 +146,8 @@ class GradientTable(Table):
             return GradientRow(label, shape(first.shape), first, set(labels))
         norm = None if first.grad.norm is None else math.hypot(*(g.grad.norm or 0 for g in group))
         merged = replace(first, grad=Gradient(first.grad.state, norm))
-        return GradientRow(self._names(labels), tensors(len(group)), merged, set(labels))
+        names = self._names(labels, self._names_in_a_row)
+        return GradientRow(names, tensors(len(group)), merged, set(labels))
 
     def _cells(self, row: GradientRow) -> Iterator[TableCell]:
         leaf, grad = row.leaf, grad_cell(row.leaf)
