@@ -25,6 +25,9 @@ class Lesson(Enum):
     MODULES = "09_inside_a_module.ipynb"
     EXTRAS = "10_what_else_came_with_0_4.ipynb"
     CLINIC = "11_debugging_clinic.ipynb"
+    BACKWARD = "12_backward_step_by_step.ipynb"
+    HOOKS = "13_custom_backward_and_hooks.ipynb"
+    STEP = "14_one_training_step.ipynb"
 
 
 LESSON_TITLES = {
@@ -39,6 +42,9 @@ LESSON_TITLES = {
     Lesson.MODULES: Template("Inside a module"),
     Lesson.EXTRAS: Template("What else 0.4 brought"),
     Lesson.CLINIC: Template("Debugging clinic"),
+    Lesson.BACKWARD: Template("Backward, step by step"),
+    Lesson.HOOKS: Template("Your own backward, and hooks"),
+    Lesson.STEP: Template("One training step, in order"),
 }
 
 # Each kind, with the lesson that teaches it. A rule names another where its case is taught there.
@@ -60,7 +66,7 @@ KINDS: dict[str, Lesson] = {
     "no_requires_grad": Lesson.GRAPH,
     "non_differentiable": Lesson.CLINIC,
     "non_leaf": Lesson.GRAPH,
-    "non_scalar_loss": Lesson.GRAPH,
+    "non_scalar_loss": Lesson.BACKWARD,
     "not_in_optimizer": Lesson.ZERO_GRAD,
     "numpy_refused": Lesson.DETACH,
     "saved_tensor_modified": Lesson.IN_PLACE,

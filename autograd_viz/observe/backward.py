@@ -17,14 +17,14 @@ from torch.autograd.graph import get_gradient_edge
 from ..sentences import say
 from ..snapshots import Backward, Got, Kept, NodeRun, Sent, Shape
 from ..torch_access.frames import Caller
-from ..torch_access.hooks import has_hooks_after_adding, hook_around, running_pass
+from ..torch_access.hooks import has_hooks_after_adding, hook_around, is_unhooked, running_pass
 from ..torch_access.modes import unobserved
 from ..torch_access.nodes import is_accumulator, is_elementwise, may_broadcast, output_count
 from ..torch_access.tensors import Edge, edge_of, history, is_untracked_view, tensors_in, version
 from .arguments import label_arguments
 from .graph import snapshot_of
 from .graph_index import GraphIndex
-from .readings import NOTHING, UNREAD, Reading, read, small_values
+from .readings import NOTHING, UNREAD, Sighting, read, small_values
 
 Grads = tuple[torch.Tensor | None, ...]
 
@@ -34,10 +34,10 @@ class _Inbox:
 
     def __init__(self, senders: Counter[Edge]) -> None:
         self._senders = senders
-        self._single: dict[Edge, Reading] = {}
+        self._single: dict[Edge, Sighting] = {}
         self._sums: dict[Edge, torch.Tensor] = {}  # our own, until that node runs
 
-    def put(self, edge: Edge, grad: torch.Tensor, reading: Reading) -> None:
+    def put(self, edge: Edge, grad: torch.Tensor, reading: Sighting) -> None:
         if self._senders[edge] < 2 or edge in self._single:
             self._single.setdefault(edge, reading)
         elif reading.gradient.state == "unread" or grad.layout != torch.strided:
@@ -47,7 +47,7 @@ class _Inbox:
         else:
             self._sums[edge] = grad.detach().clone()
 
-    def take(self, edge: Edge) -> Reading:
+    def take(self, edge: Edge) -> Sighting:
         total = self._sums.pop(edge, None)
         return self._single.pop(edge, None) or read(total)
 
@@ -95,10 +95,10 @@ class _Running:
     """A node between its first hook and its last."""
 
     position: int  # among the runs
-    got: list[Reading]
-    computed: list[Reading] | None = None  # what it sends, before any hook of the user's
-    old: Reading = NOTHING  # the `.grad` of a leaf
-    added: Reading | None = None  # what that is about to be, where a hook may change it again
+    got: list[Sighting]
+    computed: list[Sighting] | None = None  # what it sends, before any hook of the user's
+    old: Sighting = NOTHING  # the `.grad` of a leaf
+    added: Sighting | None = None  # what that is about to be, where a hook may change it again
 
 
 class _Listener:
@@ -109,7 +109,9 @@ class _Listener:
         self._inbox = _Inbox(Counter(index.walk.edges(self._nodes)))
         self._running: dict[Any, _Running] = {}
         self._pass: int | None = None
-        self._results: dict[Any, dict[int, tuple[str, torch.Tensor, Reading]]] = defaultdict(dict)
+        # Then a leaf keeps just what was sent to it, and its gradient need be read only once.
+        self._leaves_are_plain = index.walk.complete
+        self._results: dict[Any, dict[int, tuple[str, torch.Tensor, Sighting]]] = defaultdict(dict)
         for label, tensor, node, _ in index.named:
             old = read(tensor.grad) if tensor.retains_grad else NOTHING
             self._results[node].setdefault(id(tensor), (label, tensor, old))
@@ -129,8 +131,11 @@ class _Listener:
                     partial(self._hear, listen, node)
                     for listen in (self._begin, self._computed, self._end)
                 )
-                for handle in (node.register_prehook(begin), *hook_around(node, first, last)):
+                handles = node.register_prehook(begin), *hook_around(node, first, last)
+                for handle in handles:
                     hooks.enter_context(handle)
+                if is_accumulator(node):
+                    self._leaves_are_plain &= is_unhooked(node.variable, handles)
             return hooks.pop_all()
 
     def filled_unseen(self) -> frozenset[int]:
@@ -156,13 +161,16 @@ class _Listener:
                 listen(node, grads)
 
     def _begin(self, node: Any, grads: Grads) -> None:
-        running = self._running[node] = _Running(len(self.runs), list(map(read, grads)))
+        running = self._running[node] = _Running(len(self.runs), [])
         got = []
-        for output, reading in enumerate(running.got):
+        for output, grad in enumerate(grads):
             arrived = self._inbox.take((node, output))
+            is_known = self._leaves_are_plain and is_accumulator(node) and arrived.sample
+            reading = arrived if is_known else read(grad)
             # Past the limit of the walk, there are senders that we do not hear.
             is_changed = reading.differs_from(arrived) and self._index.walk.complete
             got.append(Got(output, reading.gradient, arrived.gradient if is_changed else None))
+            running.got.append(reading)
         kept = tuple(
             Kept(label, old.gradient, read(tensor.grad).gradient)
             for label, tensor, old in self._results.get(node, {}).values()
@@ -182,7 +190,9 @@ class _Listener:
         running = self._running.pop(node)
         run = self.runs[running.position]._replace(finished=True)
         if is_accumulator(node):
-            new, label = read(node.variable.grad), self._index.names[id(node.variable)]
+            grad, label = node.variable.grad, self._index.names[id(node.variable)]
+            is_known = self._leaves_are_plain and running.old is NOTHING and grad is not None
+            new = running.got[0] if is_known else read(grad)
             rewritten = running.added is not None and new.differs_from(running.added)
             run = run._replace(kept=(Kept(label, running.old.gradient, new.gradient, rewritten),))
         elif self._index.walk.inputs[node]:
@@ -216,7 +226,7 @@ def _is_less(narrow: Shape | None, wide: Shape | None) -> bool:
     return narrow is not None and wide is not None and prod(narrow) < prod(wide)
 
 
-def _sum(old: torch.Tensor, grad: torch.Tensor) -> Reading:
+def _sum(old: torch.Tensor, grad: torch.Tensor) -> Sighting:
     is_dense = old.layout == grad.layout == torch.strided
     return read(old.detach() + grad.detach()) if is_dense else UNREAD
 

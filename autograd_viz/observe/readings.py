@@ -1,6 +1,7 @@
 """Read a passing gradient closely enough to tell later whether a hook has changed it."""
 
 import cmath
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -14,15 +15,15 @@ _SAMPLED = 16
 _SAME_LAYOUT, _OTHER_LAYOUT = 1e-6, 1e-3
 
 
-class Reading(NamedTuple):
+class Sighting(NamedTuple):
     gradient: Gradient
-    sample: tuple[complex, ...] = ()  # of its elements: all, if they are few
+    sample: Sequence[complex] = ()  # of its elements: all, if they are few
     strides: tuple[int, ...] = ()
 
-    def differs_from(self, other: "Reading") -> bool:
+    def differs_from(self, other: "Sighting") -> bool:
         """False where either could not be read."""
         mine, theirs = self.gradient, other.gradient
-        if "unread" in (mine.state, theirs.state):
+        if self == other or "unread" in (mine.state, theirs.state):
             return False
         tolerance = _SAME_LAYOUT if self.strides == other.strides else _OTHER_LAYOUT
         return (
@@ -31,7 +32,7 @@ class Reading(NamedTuple):
             or not all(map(_is_close, self.sample, other.sample))
         )
 
-    def over(self, got: "Reading") -> str:
+    def over(self, got: "Sighting") -> str:
         """What `got` was multiplied by to give this, where that is worth showing."""
         pair = self.gradient, got.gradient
         if pair[0].shape != pair[1].shape or not all(g.values and g.norm is not None for g in pair):
@@ -44,33 +45,29 @@ class Reading(NamedTuple):
         return numbers_text(torch.tensor(factors, device="cpu").view(pair[0].shape or ()).tolist())
 
 
-NOTHING, UNREAD = Reading(Gradient("none")), Reading(Gradient("unread"))
+NOTHING, UNREAD = Sighting(Gradient("none")), Sighting(Gradient("unread"))
 
 
 def small_values(tensor: torch.Tensor) -> str:
     return few_values(tensor, MOST_VALUES, MOST_DIMENSIONS)
 
 
-def read(grad: torch.Tensor | None) -> Reading:
+def read(grad: torch.Tensor | None) -> Sighting:
     if grad is None:
         return NOTHING
-    gradient = measured(grad, small_values(grad))
+    elements = grad.numel()
+    gradient = measured(grad, small_values(grad) if elements <= MOST_VALUES else "")
     if gradient.state == "unread" or grad.layout != torch.strided:
-        return Reading(gradient)
+        return Sighting(gradient)
+    numbers, step = grad.detach(), elements // _SAMPLED | 1  # odd, so as not to follow one column
     try:
-        sample = (
-            grad.detach()
-            .take(torch.tensor(_spread(grad.numel()), dtype=torch.long, device=grad.device))
-            .tolist()
-        )
+        if numbers.is_contiguous():
+            sample = numbers.view(-1)[::step]
+        else:
+            sample = numbers.take(torch.arange(0, elements, step, device=grad.device))
+        return Sighting(gradient, sample.tolist(), grad.stride())
     except RuntimeError:
-        return Reading(gradient)
-    return Reading(gradient, tuple(sample), grad.stride())
-
-
-def _spread(elements: int) -> list[int]:
-    count = min(elements, _SAMPLED)
-    return [n * (elements - 1) // max(count - 1, 1) for n in range(count)]
+        return Sighting(gradient)
 
 
 def _is_close(a: complex, b: complex, tolerance: float = _SAME_LAYOUT) -> bool:

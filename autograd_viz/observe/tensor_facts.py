@@ -98,13 +98,13 @@ def measured(grad: torch.Tensor, values: str) -> Gradient:
 
 
 def _norm(numbers: torch.Tensor) -> float:
-    pieces = [numbers]
-    if numbers.numel() > _PIECE:
-        as_stored = sorted(range(numbers.dim()), key=numbers.stride, reverse=True)
-        pieces = list(numbers.permute(as_stored).reshape(-1).split(_PIECE))
-    dtype = torch.promote_types(numbers.dtype, torch.float32)
-    norms = [torch.linalg.vector_norm(piece.to(dtype)) for piece in pieces]
-    return math.hypot(*torch.stack(norms).tolist()) if norms[1:] else norms[0].item()
+    dtype = numbers.dtype if numbers.element_size() > 2 else torch.float32
+    if numbers.numel() <= _PIECE:
+        return torch.linalg.vector_norm(numbers.to(dtype)).item()
+    as_stored = sorted(range(numbers.dim()), key=numbers.stride, reverse=True)
+    pieces = numbers.permute(as_stored).reshape(-1).split(_PIECE)
+    norms = torch.stack([torch.linalg.vector_norm(piece.to(dtype)) for piece in pieces])
+    return math.hypot(*norms.tolist())
 
 
 def _assigned_gradient(result: torch.Tensor) -> torch.Tensor | None:

@@ -1,6 +1,6 @@
 """Hooks on nodes and leaves, and the backward pass that is calling one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -24,6 +24,12 @@ def hook_around(
         for key in behind:
             hooks[key] = hooks.pop(key)  # torch reads the plain dict, so `move_to_end` is no use
     return handles
+
+
+def is_unhooked(leaf: torch.Tensor, ours: Iterable[RemovableHandle]) -> bool:
+    """Whether the leaf has no hook, and its node none but those of these handles."""
+    is_alone = all(len(handle.hooks_dict_ref() or ()) == 1 for handle in ours)
+    return is_alone and not leaf._backward_hooks and not has_hooks_after_adding(leaf)
 
 
 def has_hooks_after_adding(leaf: torch.Tensor) -> bool:

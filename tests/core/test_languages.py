@@ -28,6 +28,7 @@ SETUP = """
 """
 CODE = re.compile(
     r"\w*Backward\d*|(?:float|int|complex)\d+|Add|Addmm|Exp|Mul|Sum|Tanh|View"
+    r"|Div|Slice|Squeeze|Unsqueeze|nan|inf"
     r"|Linear|Sequential|AccumulateGrad|NotImplemented|ZeroDivisionError|division|by|zero"
     r"|weight|bias|backward|grad|detach|None|cpu|meta|torch|sparse_coo|kB"
 )
@@ -93,6 +94,20 @@ def test_a_picture_or_table(evaluate, look):
         assert getattr(other, attribute, None) == getattr(plain, attribute, None)
     if not hasattr(plain, "reached"):  # wider words may fold a graph further
         assert normal(text) == normal(str(plain))
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "y.register_hook(torch.neg); l = (y * x[:1] + y * 0 / 0).sum(); av.backward(l, w, z)",
+        "M[5][0].bias.register_hook(torch.neg); l = M(x).sum(); av.backward(l, M, G)",
+    ],
+)
+def test_a_backward_pass(evaluate, code):
+    with scrambled():
+        done = evaluate(code)
+        pages = [shown(page._repr_html_()) for page in (*done.steps, done)]
+        assert english(" ".join([str(done), *pages])) == set()
 
 
 def test_a_trace_and_its_controls(evaluate, shell):

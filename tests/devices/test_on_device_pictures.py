@@ -60,3 +60,13 @@ def test_looking_changes_nothing_on_the_device(device):
     assert x._version == 0 and torch.equal(generator.get_rng_state(), state)
     loss.backward()
     assert model.weight.grad.tolist() == [[3, 3]]
+
+
+def test_a_backward_pass_across_devices(device):
+    w = torch.tensor([1.0, 2.0], requires_grad=True)
+    moved = w.to(device)
+    moved.register_hook(torch.neg)
+    done = av.backward((moved * moved).sum())
+    assert w.grad.tolist() == [-2, -4]
+    assert "A hook changes the gradient of moved from [2, 4] to [-2, -4]." in str(done)
+    assert str(device) in done.svg

@@ -17,17 +17,17 @@ class Mishap(Enum):
 
     NAN = (
         Template("NaN from here"),
-        Template("Here the gradient for {name} becomes NaN."),
+        Template("Here the gradient on its way to {name} becomes NaN."),
         Template("NaN first appears at {name}."),
     )
     INFINITE = (
         Template("infinite from here"),
-        Template("Here the gradient for {name} becomes infinite."),
+        Template("Here the gradient on its way to {name} becomes infinite."),
         Template("An infinite gradient first appears at {name}."),
     )
     ZERO = (
         Template("zero from here"),
-        Template("Here the gradient for {name} becomes zero."),
+        Template("Here the gradient on its way to {name} becomes zero."),
         Template("A gradient first becomes all zeros at {name}."),
     )
 
@@ -38,11 +38,12 @@ class Mishap(Enum):
 class Befallen(NamedTuple):
     mishap: Mishap
     place: int  # whose gradient it is
+    output: int
 
 
 def mishap(before: Sequence[Gradient], after: Gradient) -> Mishap | None:
     states = {each.state for each in before}
-    if "unread" in states or not before:
+    if "unread" in states or not before or _is_empty(after):
         return None
     if after.has_nan:
         return None if any(each.has_nan for each in before) else Mishap.NAN
@@ -56,10 +57,10 @@ def mishaps(run: NodeRun, arrivals: Sequence[Sequence[Gradient]]) -> Iterator[Be
     for got, parts in zip(run.got, arrivals, strict=True):
         for before, after in (parts, total_of(got)), ([total_of(got)], got.gradient):
             if found := mishap(before, after):
-                yield Befallen(found, run.place)
+                yield Befallen(found, run.place, got.output)
     for sent in run.sent:
         if found := mishap([got.gradient for got in run.got], sent.gradient):
-            yield Befallen(found, sent.target)
+            yield Befallen(found, sent.target, sent.output)
 
 
 def total_of(got: Got) -> Gradient:
@@ -70,12 +71,16 @@ def is_there(gradient: Gradient) -> bool:
     return gradient.state != "none"
 
 
+def _is_empty(gradient: Gradient) -> bool:
+    return 0 in (gradient.shape or ())
+
+
 def brief(gradient: Gradient) -> str:
     """Its values if they are few, or else its size."""
     if not is_there(gradient):
         return "None"
-    if gradient.values:
-        return gradient.values
+    if gradient.values or _is_empty(gradient):
+        return gradient.values or "[]"
     if gradient.state == "set":
         return say("norm {norm}", norm=f"{gradient.norm:.3g}")
     if gradient.state == "not finite":
@@ -90,7 +95,7 @@ def label(gradient: Gradient) -> str:
 
 def phrase(gradient: Gradient) -> str:
     """For a slot in a sentence."""
-    if gradient.values or not is_there(gradient):
+    if gradient.values or not is_there(gradient) or _is_empty(gradient):
         return brief(gradient)
     words = {
         "set": Template("a {shape} tensor of norm {norm}"),

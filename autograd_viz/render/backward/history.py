@@ -1,12 +1,12 @@
 """What follows from the runs of a pass, whatever the picture: sums, mishaps and names."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from ...sentences import say
 from ...snapshots import Backward, Gradient, NodeRun, Sent
 from ..terms import name, op_name
-from .amounts import Befallen, is_there, mishaps, total_of
+from .amounts import Befallen, Mishap, is_there, mishaps, total_of
 
 _FEW_OPS = 12
 
@@ -29,12 +29,22 @@ class PassHistory:
 
     def arrivals(self, run: NodeRun) -> list[list[Gradient]]:
         """For each output of the node, all that was sent to it."""
-        return [self._sent_to.get((run.place, got.output), []) for got in run.got]
+        known = self._sent_to if self.graph.complete else {}  # or else some senders went unheard
+        return [known.get((run.place, got.output), []) for got in run.got]
+
+    def lasting(self, run: NodeRun) -> Iterator[Mishap]:
+        """Without a zero that is only one term of a sum, as at the first step of any RNN."""
+        for found, place, output in self.mishaps.get(run.place, ()):
+            total = self._totals.get((place, output))
+            is_made_up = place != run.place and total is not None and total.state != "zero"
+            if not (found is Mishap.ZERO and is_made_up):
+                yield found
 
     def sum_of(self, sends: Sequence[Sent]) -> Gradient | None:
         """Torch's own sum of these, if nothing else went to their one target."""
         slot = sends[0].target, sends[0].output
-        return self._totals.get(slot) if len(sends) == len(self._sent_to[slot]) else None
+        is_all = self.graph.complete and len(sends) == len(self._sent_to[slot])
+        return self._totals.get(slot) if is_all else None
 
     def node(self, place: int) -> str:
         """An operation or a leaf."""

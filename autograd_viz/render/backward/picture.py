@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 # The words stand under a low graph and beside a tall one, so that they stay near the controls.
 _LOW, _TALLEST = 440, 1000
 _WINDOW = 560  # a step of a taller graph shows this much of it, around the node that runs
-_NARROWEST, _COLUMN = 520, 300
+_NARROWEST, _COLUMN = 430, 300  # two of the narrowest stand side by side
 _HEADING, _SIZE, _ROW = 24, 13, 18
 
 

@@ -171,12 +171,12 @@ class Storyboard:
         if is_leaf and not box.places[1:] and own and own[0].kept:
             return [_deposit(own[0])]
         if own and (one_target or not parts):
-            status = [_got(own[0], parts, own[0].place == graph.root)]
+            status = [_got(own[0], parts if graph.complete else [], own[0].place == graph.root)]
         elif own:
             status = [say("got {gradient}", gradient=_count(parts))]
         elif parts:
             terms = (addition(parts) if parts[1:] else brief(parts[0])) if one_target else ""
-            status = [say("has {gradient}", gradient=terms or _count(parts))]
+            status = [say("arrived: {gradient}", gradient=terms or _count(parts))]
         elif is_leaf and not self.history.seen.filled_unseen.isdisjoint(leaves):
             return [say("got a .grad in a hidden pass")]
         else:
@@ -196,7 +196,7 @@ class Storyboard:
         return say(".grad of {leaves}: {size}", leaves=count, size=brief(together(new)))
 
     def _news(self, runs: list[NodeRun]) -> Iterator[BoxLine]:
-        found = {each.mishap for run in runs for each in self.history.mishaps.get(run.place, ())}
+        found = {each for run in runs for each in self.history.lasting(run)}
         words = [say("changed by a hook")] if any(map(is_hooked, runs)) else []
         words += [each.in_box() for each in Mishap if each in found]
         if not all(run.finished for run in runs):

@@ -44,7 +44,7 @@ class StepWords:
 
     def _node(self, run: NodeRun) -> Iterator[str]:
         history, subject = self._history, self._history.node(run.place)
-        befallen = list(dict.fromkeys(history.mishaps.get(run.place, [])))
+        befallen = dict.fromkeys(each[:2] for each in history.mishaps.get(run.place, []))
         yield from self._arrival(run, subject, history.tensor(run.place))
         yield from (m.in_step(name=self._name(p)) for m, p in befallen if p == run.place)
         yield from (_kept(kept, run, history) for kept in run.kept)
@@ -153,8 +153,8 @@ def _events(history: PassHistory, runs: Sequence[NodeRun]) -> Iterator[str]:
     """What must not get lost among many nodes."""
     firsts: dict[Mishap, int] = {}
     for run in runs:
-        for each in history.mishaps.get(run.place, ()):
-            firsts.setdefault(each.mishap, run.place)
+        for each in history.lasting(run):
+            firsts.setdefault(each, run.place)
     yield from (each.first(name=history.whereabouts(place)) for each, place in firsts.items())
     if hooked := [history.whereabouts(run.place) for run in runs if is_hooked(run)]:
         names = listing(dict.fromkeys(hooked), _FEW)

@@ -78,7 +78,7 @@ class GradientTable(Table):
                 modules[model].append(_has_grad(leaf))
             if not leaf.models:
                 loose[_has_grad(leaf)].append(name(leaf.label))
-        having = listing([*shares(modules), *loose[True]])
+        having = listing([*loose[True], *shares(modules)])  # a name after "of G" would join G
         lacking = listing(loose[False], either=True)
         if not lacking:
             return having and say("There is a .grad on {having}.", having=having)
