@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from textwrap import shorten
-from types import FrameType
+from types import FrameType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -63,13 +63,19 @@ def came_from_backward(error: BaseException) -> bool:
     return any(frame.f_code in entrances for frame, _ in traceback.walk_tb(error.__traceback__))
 
 
+def methods(kind: type) -> list[FunctionType]:
+    """The functions in a class's own body, with the static ones of an autograd `Function`."""
+    members = (getattr(each, "__func__", each) for each in vars(kind).values())
+    return [each for each in members if inspect.isfunction(each)]
+
+
 @contextmanager
 def watching(answer: object, may_change: Collection[Change]) -> Iterator[list[AnswerCall]]:
     """Give a list that gains each call of `answer`, or of one of its methods.
 
     Tracing sees methods too, and hands the check the answer itself, not a wrapper.
     """
-    members = vars(answer).values() if isinstance(answer, type) else [answer]
+    members = methods(answer) if isinstance(answer, type) else [answer]
     own = {inspect.unwrap(each).__code__ for each in members if inspect.isfunction(each)}
     calls: list[AnswerCall] = []
     inside = False

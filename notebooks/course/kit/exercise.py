@@ -30,7 +30,7 @@ from autograd_viz.parts import (
 )
 
 from .belongings import Change
-from .calls import AnswerCall, came_from_backward, learners_line, watching
+from .calls import AnswerCall, came_from_backward, learners_line, methods, watching
 from .expectations import Wrong
 from .output import panel
 from .snippets import fresh_names, isolated
@@ -216,7 +216,7 @@ def _is_blank(answer: object) -> bool:
 def _outline(answer: object) -> object:
     """What the code does, without its comments, its layout or the cell that it came from."""
     if isinstance(answer, type):
-        return [_outline(each) for each in vars(answer).values() if inspect.isfunction(each)]
+        return [_outline(each) for each in methods(answer)]
     if inspect.isfunction(answer):
         return _outline(answer.__code__), repr(answer.__defaults__)
     if not isinstance(answer, CodeType):

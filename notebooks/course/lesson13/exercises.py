@@ -11,26 +11,8 @@ import autograd_viz as av
 from autograd_viz.parts import say
 
 from .. import Exercise, Wrong, expect, expect_tensor
-from ..kit.exercise import Verdict, _outline
 
 Operation = Callable[..., torch.Tensor]
-
-
-class FunctionExercise(Exercise):
-    """`Exercise` reads and watches only plain methods, and those of a `Function` are static."""
-
-    def check(self, answer: object) -> Verdict:
-        return super().check(_with_plain_methods(answer))
-
-    def _is_starter(self, answer: object) -> bool:
-        return _outline(answer) == _outline(_with_plain_methods(self.answer_from(self.starter)))
-
-
-def _with_plain_methods(answer: object) -> object:
-    if not isinstance(answer, type):
-        return answer
-    static = {k: v.__func__ for k, v in vars(answer).items() if isinstance(v, staticmethod)}
-    return type(answer.__name__, (answer,), static) if static else answer
 
 
 def _apply_of(answer: object) -> Operation:
@@ -106,7 +88,7 @@ def _verify_divide(divide: object) -> None:
     _expect_same_operation(apply, torch.div, a=a, b=b)
 
 
-divide = FunctionExercise(
+divide = Exercise(
     _verify_divide,
     hint="Save both inputs. `backward` returns two tensors, and `grad` is a factor of each.",
     starter="""
@@ -139,7 +121,7 @@ def _verify_swish(swish: object) -> None:
         _expect_same_operation(_apply_of(swish), nn.functional.silu, x=x)
 
 
-swish = FunctionExercise(
+swish = Exercise(
     _verify_swish,
     hint="The derivative is a sum of two terms. Which of them does `grad` multiply?",
     starter="""
