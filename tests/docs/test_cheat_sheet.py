@@ -13,7 +13,7 @@ TABLES = [
     [[cell.strip() for cell in line.strip("|").split("|")] for line in block.splitlines()]
     for block in re.findall(r"(?:^\|.*\n)+", SHEET, flags=re.MULTILINE)
 ]
-RELATIONS, MODULES, ERRORS = TABLES
+RELATIONS, MODULES, CALLS, ERRORS = TABLES
 
 
 def claims(table):
@@ -59,6 +59,20 @@ def test_what_a_module_knows(code, claimed):
             "Follows `.to()`": module.to(torch.float64).w[0].dtype == torch.float64,
         }
     )
+
+
+@pytest.mark.parametrize(("code", "claimed"), claims(CALLS))
+def test_what_a_backward_call_leaves(code, claimed):
+    w = torch.tensor(2.0, requires_grad=True)
+    loss = w**3
+    (gradient,) = eval(code, {"loss": loss, "w": w, "grad": torch.autograd.grad}) or (w.grad,)
+    facts = {"Fills `w.grad`": w.grad is not None, "The gradient has a graph": gradient.grad_fn}
+    try:
+        loss.backward()
+    except RuntimeError:
+        assert claimed == in_words(facts | {"Another pass works": False})
+    else:
+        assert claimed == in_words(facts | {"Another pass works": True})
 
 
 @pytest.mark.parametrize(("message", "broken", "mended"), ERRORS[2:])
