@@ -58,6 +58,8 @@ def beside_other_tools() -> None:
     for build, rounds in (
         (models.mlp, 31),
         (models.resnet, 15),
+        (models.unet, 15),
+        (models.lora, 9),
         (models.transformer, 9),
         (models.rnn, 11),
     ):

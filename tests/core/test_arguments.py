@@ -1,5 +1,7 @@
 import functools
 import unicodedata
+from collections import namedtuple
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -78,6 +80,28 @@ def test_anything_else_is_refused_by_name(look):
     x = torch.ones(1)
     with pytest.raises(TypeError, match=r"`x.item\(\)`: it is of type float. It accepts"):
         look(x, x.item())
+
+
+@dataclass
+class Output:
+    logits: object
+    cache: object = None
+
+
+def test_an_output_may_hold_other_things_beside_its_tensors():
+    w = torch.ones(2, requires_grad=True)
+    y, pair = (w * 2).sum(), namedtuple("pair", "steps logits")
+    for out, label in [
+        (Output(y, object()), "out.logits"),
+        ({"mode": "train", "loss": None, "logits": y, "past": [(None, 3)]}, "logits"),
+        (pair(3, y), "out[1]"),
+    ]:
+        assert av.graph(out, w).sentence == f"{label}.backward() reaches w."
+    out = Output(None, "text")
+    with pytest.raises(TypeError, match="`out.logits`: it is None"):
+        av.graph(y, out)
+    with pytest.raises(TypeError, match="wrap it in list"):
+        av.memory([y, nn.Linear(1, 1).parameters()])
 
 
 def test_other_bad_calls_name_their_cause():

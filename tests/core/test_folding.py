@@ -2,6 +2,7 @@
 
 import random
 import re
+from collections import OrderedDict
 
 import pytest
 import torch
@@ -32,6 +33,88 @@ def test_real_models_fit_and_say_what_was_folded(models, name, says):
     assert says in str(picture) and "Folded to fit" in picture.svg
     assert picture.complete
     assert picture.reached == [f"model.{name}" for name, _ in model.named_parameters()]
+
+
+def sources(picture):
+    """For the first word of each box's title, those of the boxes with an arrow into it."""
+    diagram = picture._layout.diagram
+    words = [box.title.split()[0].rstrip(",") for box in diagram.boxes]
+    return {
+        word: {words[source] for source, target, _ in diagram.arrows if target == number}
+        for number, word in enumerate(words)
+    }
+
+
+def test_a_u_net_shows_each_skip_connection(models):
+    model, x = models.unet()
+    picture = av.graph(model(x).sum(), model)
+    assert_fits(picture)
+    drawn = sources(picture)
+    for level in range(4):
+        takers = [box for box, inputs in drawn.items() if f"model.down.{level}" in inputs]
+        assert len(takers) == 2 and takers[1].endswith(f".{3 - level}")
+
+
+def test_an_overview_opens_one_adapter_and_names_the_others(models):
+    model, x = models.lora()
+    picture = av.graph(model(x).sum(), model)
+    assert_fits(picture)
+    drawn, qkv = sources(picture), "model.h.11.attn.qkv"
+    assert drawn[f"{qkv}.base"] == drawn[f"{qkv}.lora_A"] == {"model.h.11.ln_1"}
+    assert "11 in a row" in str(picture)
+    assert "every lora_A and lora_B in qkv will get a gradient" in str(picture)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda block: block.ln_1.requires_grad_(False),
+        lambda block: block.mlp.__setitem__(1, nn.Tanh()),
+        lambda block: block.attn.register_forward_hook(lambda _, __, y: y.tanh()),
+        lambda block: block.ln_1.weight.detach().mul_(1),
+    ],
+    ids=["frozen", "built otherwise", "runs otherwise", "damaged"],
+)
+def test_the_layer_that_differs_is_the_one_that_is_opened(models, change):
+    model, x = models.gpt()
+    stale = model(x).sum()
+    change(model.h[7])
+    loss = stale if model.h[7].ln_1.weight._version else model(x).sum()
+    opened = {word.split(".")[2] for word in sources(av.graph(loss, model)) if word.count(".") > 2}
+    assert opened == {"7"}
+
+
+def test_a_freed_overview_says_so_once(models):
+    model, x = models.resnet()
+    loss = model(x).sum()
+    loss.backward()
+    *boxes, note, _ = str(av.graph(loss, model)).splitlines()
+    assert "Every saved tensor has been freed." in note and "freed" not in "".join(boxes)
+
+
+def test_open_takes_a_unique_ending(models):
+    gpt, x = models.gpt(4)
+    model = nn.Sequential()
+    model.add_module("transformer", gpt)
+    loss = model(x).sum()
+    assert av.graph(loss, model, open="h.3").svg == av.graph(loss, model, open=gpt.h[3]).svg
+    with pytest.raises(ValueError, match=r"4 modules.*'model.transformer.h.0.mlp'.*h.3.mlp'"):
+        av.graph(loss, model, open="mlp")
+    with pytest.raises(ValueError, match="no module here has that name"):
+        av.graph(loss, model, open="former.h.3")
+    model.add_module("mlp", nn.Linear(50, 1))  # a name from the model down comes first
+    assert av.graph(model(x).sum(), model, open="mlp")._opened == ("model", "mlp")
+
+
+@pytest.mark.parametrize("wrappers", [2, 12])
+def test_a_shortened_title_keeps_its_layer_number(models, wrappers):
+    model, x = models.lora()
+    block = model.h[7]
+    for _ in range(wrappers):
+        model = nn.Sequential(OrderedDict(a_wrapper_with_a_long_name=model))
+    picture = av.graph(model(x).sum(), model, open=block.attn)
+    titles = re.findall(r'bold"[^>]*>(model[^<]*(?:attn|qkv|lora|proj)[^<]*)<', picture.svg)
+    assert titles[2:] and all("…" in title and "h.7" in title for title in titles)
 
 
 def test_a_fold_hides_no_cut_no_damage_and_no_unreached_parameter(models):

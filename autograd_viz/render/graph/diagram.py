@@ -120,16 +120,23 @@ class Diagram:
 
     def estimate(self, direction: Direction) -> tuple[float, float]:
         """Its width and height, without paying for a layout."""
-        along = 0 if direction == "LR" else 1
-        rows = defaultdict(list)
+        return self._estimates[direction]
+
+    @cached_property
+    def _estimates(self) -> dict[Direction, tuple[float, float]]:
+        rows, gaps = defaultdict(list), defaultdict(list)
         for rank, box in zip(self.ranks, self.boxes, strict=True):
             rows[rank].append(box.size)
-        length = sum(max(size[along] for size in row) + RANK_GAP for row in rows.values())
-        breadth = max(sum(size[1 - along] + BOX_GAP for size in row) for row in rows.values())
-        gaps = defaultdict(list)
         for (_, target), label in self.labels.items():
-            gaps[self.ranks[target]].append(label_size(label)[along])
-        length += sum(map(max, gaps.values()))
-        padding = 24 * len({frame for box in self.boxes for frame in box.frames})
-        length, breadth = length + padding, breadth + padding
-        return (length, breadth) if direction == "LR" else (breadth, length)
+            gaps[self.ranks[target]].append(label_size(label))
+        sizes = [tuple(zip(*row, strict=True)) for row in rows.values()]
+        padding = 24 * len({frame.title for box in self.boxes for frame in box.frames})
+
+        def length(along: int) -> float:
+            labels = sum(max(size[along] for size in gap) for gap in gaps.values())
+            return sum(max(row[along]) + RANK_GAP for row in sizes) + labels + padding
+
+        def breadth(across: int) -> float:
+            return max(sum(row[across]) + BOX_GAP * len(row[across]) for row in sizes) + padding
+
+        return {"LR": (length(0), breadth(1)), "TB": (breadth(0), length(1))}

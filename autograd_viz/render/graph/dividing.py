@@ -35,17 +35,16 @@ class Divider:
 
     def made_true(self, parts: list[Stretch]) -> list[Stretch]:
         """Divided until each box passes on what it gets. Empty if that takes too many."""
+        most = len(parts) + MOST_PARTS
+        found = list(islice(self._true_parts(parts, 0), most))
+        return found if len(found) < most and are_true(found) else []
 
-        def true_parts(part: Stretch, depth: int) -> Iterator[Stretch]:
+    def _true_parts(self, parts: list[Stretch], depth: int) -> Iterator[Stretch]:
+        for part in parts:
             if part.claims.passes_on or depth > 3:
                 yield part
             else:
-                for piece in self.coarsest(self.pieces(part)):
-                    yield from true_parts(piece, depth + 1)
-
-        most = len(parts) + MOST_PARTS
-        found = list(islice((each for part in parts for each in true_parts(part, 0)), most))
-        return found if len(found) < most and are_true(found) else []
+                yield from self._true_parts(self.coarsest(self.pieces(part)), depth + 1)
 
     def coarsest(self, pieces: list[Stretch], may_merge: MayMerge | None = None) -> list[Stretch]:
         return [pieces, *self.ways(pieces, may_merge)][-1]

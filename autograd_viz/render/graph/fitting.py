@@ -8,17 +8,18 @@ from ..scene import WIDEST, Point
 from .builder import DiagramBuilder, Level
 from .diagram import Diagram, Direction
 from .dividing import MOST_PARTS, Divider
-from .folding import Need, coarsest, fold
+from .folding import coarsest, fold
 from .layout import Layout, lay_out
 from .outline import Outline
-from .stretches import Stretch
+from .room import Need, Room
 from .wiring import Wiring
 
-_SCREEN_HEIGHT = 660  # what we aim for
-_MODEL_HEIGHT, _MODEL_OPS = 860, 60  # a real model may take more
 TALLEST = 1080  # what we accept, leaving room for the sentence
-_MOST_BOXES, _MOST_SKIPS = 34, 9  # the latter are arrows beyond one for each box
-_LOWEST_ROW, _NARROWEST_COLUMN = 60, 130
+_HEIGHTS: dict[Need, float] = {Need.DETAIL: 660, Need.OVERVIEW: 860, Need.FOCUS: 860}
+_MODEL_HEIGHTS: dict[Need, float] = {Need.DETAIL: 860, Need.OVERVIEW: 860, Need.FOCUS: 1040}
+_MODEL_OPS = 60  # a real model has more, and may take more than a screen
+_MOST_BOXES, _ATTEMPTS = 34, 12
+_DIRECTIONS: tuple[Direction, ...] = "LR", "TB"
 # Layout cannot be interrupted. Its cost grows with the boxes, and with the rows that arrows cross.
 MOST_NODES, MOST_CROSSED_ROWS = 1000, 5000
 
@@ -51,58 +52,47 @@ def _candidates(
 ) -> Iterator[tuple[Diagram, Direction]]:
     """Ever coarser diagrams that look as if they fit, and lastly the coarsest of all."""
     outline = Outline(Wiring(graph))
-    builder, divider = DiagramBuilder(outline, fails=fails), Divider(outline)
+    builder = DiagramBuilder(outline, fails=fails)
     is_model = len(graph.ops) > _MODEL_OPS or bool(opened)
-    width, aim = panel or (WIDEST, _MODEL_HEIGHT if is_model else _SCREEN_HEIGHT)
-    tallest = aim if panel else TALLEST - 40 if is_model else _MODEL_HEIGHT
-    heights = {Need.DETAIL: aim, Need.OVERVIEW: min(tallest, aim if panel else _MODEL_HEIGHT)}
-    heights[Need.FOCUS] = tallest
-
-    def offers(plain: Diagram, height: float) -> Iterator[tuple[Diagram, Direction]]:
-        diagram = reword(plain)
-        return ((diagram, way) for way in _directions(diagram, width, height))
+    heights = _MODEL_HEIGHTS if is_model else _HEIGHTS
+    width, heights = (panel[0], dict.fromkeys(Need, panel[1])) if panel else (WIDEST, heights)
 
     if len(graph.ops) <= MOST_PARTS:
         each_op = outline.between(range(len(graph.ops) + 1))
-        if len(graph.ops) + len(graph.leaves) <= _MOST_BOXES:
-            yield from offers(builder.diagram(each_op, Level.APART), aim)
-        yield from offers(builder.diagram(each_op, Level.INSIDE), aim)
+        has_few_leaves = len(graph.ops) + len(graph.leaves) <= _MOST_BOXES
+        for level in (Level.APART, Level.INSIDE) if has_few_leaves else (Level.INSIDE,):
+            diagram = reword(builder.diagram(each_op, level))
+            yield from _offers(diagram, (width, heights[Need.DETAIL]))
 
-    tried: list[list[Stretch]] = [[]]
-    # The estimate can be too low, and reworded boxes can be larger. Then we ask for less.
-    for scale in (1, 0.85, 0.7, 0.55, 0.4):
-
-        def fits(parts: list[Stretch], need: Need, scale: float = scale) -> bool:
-            height = scale * heights[need]
-            if _rows(parts) > max(height / _LOWEST_ROW, width / _NARROWEST_COLUMN):
-                return False
-            plain = builder.diagram(parts, Level.FOLDED)
-            is_legible = len(plain.arrows) <= len(plain.boxes) + _MOST_SKIPS
-            return is_legible and any(_directions(plain, width * (1 + scale) / 2, height))
-
-        if (parts := fold(divider, fits, opened)) not in tried:
-            tried.append(parts)
-            yield from offers(builder.diagram(parts, Level.FOLDED), tallest)
+    # Folding goes by a guess at each box's size. Where that is too low, it is offered less room.
+    divider, across, down, tried = Divider(outline), 1.0, 1.0, None
+    for _ in range(_ATTEMPTS):
+        room = Room(outline.wiring, across * width, {need: down * heights[need] for need in Need})
+        if not (parts := fold(divider, room, opened)):
+            break
+        if parts != tried:
+            tried, diagram = parts, reword(builder.diagram(parts, Level.FOLDED))
+            expected = max(heights[Need.DETAIL], room.guess(parts)["TB"][1])
+            limits = width, min(1.1 * expected, heights[Need.FOCUS])
+            yield from _offers(diagram, limits)
+        wide, tall = min((_fullness(diagram, way, limits) for way in _DIRECTIONS), key=max)
+        if wide > tall:
+            across *= 0.85
+        else:
+            down *= max(0.7, min(0.92, 1 / tall))
     diagram = reword(builder.diagram(coarsest(outline), Level.PILED))
     yield diagram, "LR" if panel and diagram.estimate("LR")[0] <= width else "TB"
 
 
-def _directions(diagram: Diagram, width: float, height: float) -> Iterator[Direction]:
-    """Those in which it looks as if it fits."""
-    if len(diagram.boxes) <= _MOST_BOXES:
-        for direction in ("LR", "TB"):
-            needed = diagram.estimate(direction)
-            if needed[0] <= width * (1.1 if direction == "TB" else 1) and needed[1] <= height:
-                yield direction
+def _offers(diagram: Diagram, limits: Point) -> Iterator[tuple[Diagram, Direction]]:
+    for direction in _DIRECTIONS if len(diagram.boxes) <= _MOST_BOXES else ():
+        if max(_fullness(diagram, direction, limits)) <= 1:
+            yield diagram, direction
 
 
-def _rows(parts: list[Stretch]) -> int:
-    """The longest chain of boxes, which is quick to find before any box is worded."""
-    rows: dict[int, int] = {}
-    for part in parts:
-        row = 1 + max((rows[ref] for ref in part.entries if ref >= 0), default=0)
-        rows |= dict.fromkeys(part.exits, row)
-    return max(rows.values(), default=0)
+def _fullness(diagram: Diagram, direction: Direction, limits: Point) -> Point:
+    width, height = diagram.estimate(direction)
+    return width / limits[0] / (1.1 if direction == "TB" else 1), height / limits[1]
 
 
 def unfolded(graph: Graph, *, fails: bool = False) -> Diagram:

@@ -1,28 +1,17 @@
 """Choose the boxes of a folded graph: start with few, and open them while the picture fits."""
 
 from collections.abc import Callable, Iterable, Iterator
-from enum import Enum, auto
-from functools import cached_property, partial
+from functools import partial
 from math import ceil
 
 from ...snapshots import Path
 from .dividing import MOST_PARTS, Divider, MayMerge, are_true
 from .outline import Outline
+from .room import Need, Room
 from .stretches import Stretch
 from .wiring import FEW
 
 _ROWS = 16  # about the most that a picture has
-
-
-class Need(Enum):
-    """Why a box is opened. The greater the need, the taller the picture may grow."""
-
-    DETAIL = auto()
-    OVERVIEW = auto()
-    FOCUS = auto()
-
-
-Fits = Callable[[list[Stretch], Need], bool]
 
 
 def coarsest(outline: Outline) -> list[Stretch]:
@@ -32,23 +21,24 @@ def coarsest(outline: Outline) -> list[Stretch]:
     return outline.between(sorted(mark for mark in marks if mark >= 0))
 
 
-def fold(divider: Divider, fits: Fits, opened: Path = ()) -> list[Stretch]:
+def fold(divider: Divider, room: Room, opened: Path = ()) -> list[Stretch]:
     """Empty if nothing fits."""
     outline = divider.outline
     count = len(outline.wiring.inputs)
     marks = sorted({0, count, *(mark for mark in outline.wiring.marks if 0 < mark < count)})
     for parts in (outline.between(marks) if len(marks) <= MOST_PARTS else [], coarsest(outline)):
         parts = divider.made_true(parts)
-        if parts and len(parts) <= MOST_PARTS and fits(parts, Need.FOCUS):
-            return _Opener(divider, fits, parts).run(opened)
+        if parts and len(parts) <= MOST_PARTS and room.holds(parts, Need.FOCUS):
+            return _Opener(divider, room, parts).run(opened)
     return []
 
 
 class _Opener:
-    def __init__(self, divider: Divider, fits: Fits, parts: list[Stretch]) -> None:
+    def __init__(self, divider: Divider, room: Room, parts: list[Stretch]) -> None:
         self._divider, self._outline = divider, divider.outline
-        self._wiring, self._fits, self._parts = divider.outline.wiring, fits, parts
+        self._wiring, self._room, self._parts = divider.outline.wiring, room, parts
         self._everywhere = self._places = [range(len(self._wiring.inputs))]
+        self._refused: set[object] = set()
         self._shown: set[object] = set()  # the kinds of module of which one is open
 
     def run(self, opened: Path) -> list[Stretch]:
@@ -88,7 +78,7 @@ class _Opener:
         for pieces in ways:
             parts = [*self._parts[:place], *pieces, *self._parts[place + 1 :]]
             may_fit = pieces[1:] and len(parts) <= MOST_PARTS and are_true(pieces)
-            if may_fit and self._fits(parts, need):
+            if may_fit and self._room.holds(parts, need):
                 self._parts = parts
                 self._shown.add(self._kind(part))
                 return True
@@ -107,13 +97,17 @@ class _Opener:
         return (block[:-1], self._wiring.classes[block]) if is_listed else part
 
     def _weight(self, part: Stretch) -> float:
-        """A row holds no more news than one member, and less than an odd one beside it."""
-        return len(self._divider.sample(part)[1].ops) / 2 if self._is_row(part) else len(part.ops)
+        """A row holds less news than an odd member beside it, and an adapter holds the most."""
+        if self._is_row(part):
+            return len(self._divider.sample(part)[1].ops) / 2
+        return len(part.ops) * (_ROWS if part.fates == {self._wiring.rare_fate} else 1)
 
     def _share(self, part: Stretch) -> float:
         """Of what is looked at. A module beside rows of its kind speaks for them too."""
-        kin = [other for other in self._parts if self._kind(other) == self._kind(part)]
-        size = sum(len(each.ops) for each in (kin if any(map(self._is_row, kin)) else [part]))
+        kind = self._kind(part)
+        rows = filter(self._is_row, self._parts) if kind is not part else ()
+        kin = {part, *(row for row in rows if self._kind(row) == kind)}
+        size = sum(len(each.ops) for each in kin)
         is_within = any(part.start in ops for ops in self._places)
         return min(1, size / sum(map(len, self._places if is_within else self._everywhere)))
 
@@ -128,12 +122,24 @@ class _Opener:
     def _open(self, part: Stretch, need: Need = Need.DETAIL) -> bool:
         if self._kind(part) in self._shown:
             return True
-        if not self._is_row(part):
-            ways = self._ways(part, self._share(part))
-            if need is Need.DETAIL:  # one name tells more than a few scraps and "the rest"
-                finest, most = self._divider.pieces(part), 0.75 * len(part.ops)
-                ways = (w for w in ways if all(len(p.ops) < most or p in finest for p in w))
-            return self._try(part, ways, need)
+        # What did not fit for one module will hardly fit for its twin.
+        twins = self._wiring.classes.get(part.block), len(part.modules), need
+        if twins in self._refused or not self._room.holds(self._parts, need, more_rows=1):
+            return False
+        is_open = self._open_row(part, need) if self._is_row(part) else self._open_one(part, need)
+        if not is_open:
+            self._refused.add(twins)
+        return is_open
+
+    def _open_one(self, part: Stretch, need: Need) -> bool:
+        ways = self._ways(part, self._share(part))
+        if need is Need.DETAIL:  # one name tells more than a few scraps and "the rest"
+            finest, most = self._divider.pieces(part), 0.75 * len(part.ops)
+            ways = (way for way in ways if all(len(p.ops) < most or p in finest for p in way))
+        return self._try(part, ways, need)
+
+    def _open_row(self, part: Stretch, need: Need) -> bool:
+        """One member opened, beside the others in one box, tells more than each in a box."""
         before, sample, after = self._divider.sample(part)
         is_loop = self._outline.period(part)
         each_member = (
@@ -207,18 +213,7 @@ class _Opener:
     def _open_to_odd_parameters(self, part: Stretch) -> bool:
         if self._is_row(part):
             return self._take_sample(part)
-        return self._open_around(part, lambda a, b: len(self._fates(a) | self._fates(b)) < 2)
+        return self._open_around(part, lambda a, b: len(a.fates | b.fates) < 2)
 
     def _is_mixed(self, part: Stretch) -> bool:
-        return bool(self._module_fates and part.modules[1:]) and len(self._fates(part)) > 1
-
-    def _fates(self, part: Stretch) -> set[object]:
-        return {fate for module in part.modules for fate in self._module_fates.get(module, ())}
-
-    @cached_property
-    def _module_fates(self) -> dict[Path, set[object]]:
-        """What tells an adapter, or a frozen or unreached layer, from its neighbours."""
-        fates = self._wiring.fates
-        if len(set(fates)) < 2:
-            return {}
-        return {path: {fates[~ref] for ref in refs} for path, refs in self._wiring.held.items()}
+        return bool(part.modules[1:]) and len(part.fates) > 1

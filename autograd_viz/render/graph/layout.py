@@ -1,10 +1,10 @@
 """Place a diagram with Graphviz. It gets only sizes, so no user text and no font reaches it."""
 
-import json
 import math
-from collections.abc import Callable, Collection
+import re
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ...sentences import paragraph
 from .. import text
@@ -49,45 +49,72 @@ _STROKES: dict[ArrowKind, _Stroke] = {
 }
 _FRAME_TITLE_SIZE = 12
 Attributes = dict[str, str]
+_GRAPH_STYLE = {
+    "newrank": "true",
+    "ranksep": f"{RANK_GAP / 72:.2f}",
+    "nodesep": f"{BOX_GAP / 72:.2f}",
+}
+_STATEMENT = re.compile(r"(?:(?:digraph|(cluster_\d+)) \{\s*graph|(n\d+(?: -> n\d+)?))\s*\[([^]]*)")
+_PLACE = re.compile(r'\b(bb|pos|lp)="([^"]*)"')
+_FRAME_STYLE = {"labeljust": "l", "margin": "8"}
 
 
 @dataclass(frozen=True)
 class Layout:
     diagram: Diagram
     direction: Direction
-    placed: dict[str, Any]  # Graphviz's JSON
+    placed: dict[str, Attributes]  # by "", "cluster_0", "n0" and "n0 -> n1"
 
     @property
     def size(self) -> Point:
-        _, _, width, height = map(float, self.placed["bb"].split(","))
+        _, _, width, height = map(float, self.placed[""]["bb"].split(","))
         return width + 2 * MARGIN, height + MARGIN
 
     def depth_of(self, box: int) -> float:
         """How far below the top its middle lies."""
-        entry = next(each for each in self.placed["objects"] if each["name"] == f"n{box}")
-        return self.size[1] - float(entry["pos"].split(",")[1])
+        return self.size[1] - float(self.placed[f"n{box}"]["pos"].split(",")[1])
 
 
 def lay_out(diagram: Diagram, direction: Direction) -> Layout:
     import pygraphviz
 
-    def blank_box(box: Box) -> Attributes:
-        return {"width": f"{box.size[0] / 72:.3f}", "height": f"{box.size[1] / 72:.3f}"}
-
-    def blank_frame(frame: Frame) -> Attributes:
-        width = round(text.width(_frame_title(frame), _FRAME_TITLE_SIZE, True)) + 8
-        return {"label": _blank(width, 12)}
-
-    dot = _digraph(diagram, direction, blank_box, blank_frame)
-    dot.node_attr.update(label="", fixedsize="true")
-    dot.edge_attr.update(arrowsize="0.7")
-    dot.graph_attr.update(nslimit="8", nslimit1="8")
+    # There is nothing to quote here, and `graphviz.Digraph` would take as long as the layout.
+    lines = [
+        f"graph [rankdir={direction} {_attributes(_GRAPH_STYLE)} nslimit=8 nslimit1=8]",
+        'node [shape=box label="" fixedsize=true] edge [arrowsize=0.7]',
+        *_blank_boxes(diagram, _frames(diagram), ()),
+    ]
     for source, target, _ in diagram.arrows:
         label = diagram.labels.get((source, target))
-        room = {"label": _blank(*label_size(label)), "dir": "both"} if label else {}
-        dot.edge(f"n{source}", f"n{target}", id=f"{source} {target}", **room)
-    placed = pygraphviz.AGraph(string=dot.source).draw(format="json0", prog="dot")
-    return Layout(diagram, direction, json.loads(placed))
+        room = f" [dir=both label={_blank(*label_size(label))}]" if label else ""
+        lines.append(f"n{source} -> n{target}{room}")
+    dot = pygraphviz.AGraph(string="\n".join(["digraph {", *lines, "}"]))
+    return Layout(diagram, direction, _places(dot.draw(format="dot", prog="dot").decode()))
+
+
+def _places(dot: str) -> dict[str, Attributes]:
+    """Read from DOT, which Graphviz writes much faster than JSON. It breaks long lines."""
+    statements = _STATEMENT.findall(re.sub(r"\\\r?\n", "", dot))
+    return {frame or name: dict(_PLACE.findall(body)) for frame, name, body in statements}
+
+
+def _blank_boxes(
+    diagram: Diagram, frames: list[tuple[Frame, ...]], inside: tuple[Frame, ...]
+) -> Iterator[str]:
+    for number, box in enumerate(diagram.boxes):
+        if box.frames == inside:
+            yield f"n{number} [width={box.size[0] / 72:.3f} height={box.size[1] / 72:.3f}]"
+    for number, nest in enumerate(frames):
+        if nest[:-1] == inside:
+            width = round(text.width(_frame_title(nest[-1]), _FRAME_TITLE_SIZE, True)) + 8
+            style = f"{_attributes(_FRAME_STYLE)} label={_blank(width, 12)}"
+            yield f"subgraph cluster_{number} {{ graph [{style}]"
+            yield from _blank_boxes(diagram, frames, nest)
+            yield "}"
+
+
+def _attributes(values: Attributes) -> str:
+    return " ".join(f"{key}={value}" for key, value in values.items())
 
 
 def _blank(width: int, height: int) -> str:
@@ -96,6 +123,8 @@ def _blank(width: int, height: int) -> str:
 
 
 def to_graphviz(diagram: Diagram, direction: Direction, sentence: str) -> "graphviz.Digraph":
+    import graphviz
+
     def labelled_box(box: Box) -> Attributes:
         rows = "".join(
             f'<BR/><FONT POINT-SIZE="{LINE_SIZE}" COLOR="{row.color}">{dot_text(row.text)}</FONT>'
@@ -112,7 +141,18 @@ def to_graphviz(diagram: Diagram, direction: Direction, sentence: str) -> "graph
         style = "rounded,dashed" if frame.dashed else "rounded"
         return {"label": dot_caption([frame.title]), "color": frame.tone.line, "style": style}
 
-    dot = _digraph(diagram, direction, labelled_box, labelled_frame, labelloc="t")
+    def fill(dot: graphviz.Digraph, inside: tuple[Frame, ...]) -> graphviz.Digraph:
+        for number, box in enumerate(diagram.boxes):
+            if box.frames == inside:
+                dot.node(f"n{number}", **labelled_box(box))
+        for number, nest in enumerate(_frames(diagram)):
+            if nest[:-1] == inside:
+                style = {**_FRAME_STYLE, "labelloc": "t", **labelled_frame(nest[-1])}
+                dot.subgraph(fill(graphviz.Digraph(f"cluster_{number}", graph_attr=style), nest))
+        return dot
+
+    style = {"rankdir": direction, **_GRAPH_STYLE}
+    dot = fill(graphviz.Digraph(graph_attr=style, node_attr={"shape": "box"}), ())
     font = {"fontname": "Helvetica", "fontsize": str(TITLE_SIZE)}
     caption = text.wrap(paragraph(diagram.note, sentence), TITLE_SIZE, 600)
     dot.graph_attr.update(font, label=dot_caption(caption), labelloc="b", bgcolor=PAPER)
@@ -129,32 +169,6 @@ def to_graphviz(diagram: Diagram, direction: Direction, sentence: str) -> "graph
             dir="back" if stroke.points_back else None,
         )
     return dot
-
-
-def _digraph(
-    diagram: Diagram,
-    direction: Direction,
-    of_box: Callable[[Box], Attributes],
-    of_frame: Callable[[Frame], Attributes],
-    **frame_style: str,
-) -> "graphviz.Digraph":
-    import graphviz
-
-    frames = _frames(diagram)
-
-    def fill(dot: graphviz.Digraph, inside: tuple[Frame, ...]) -> graphviz.Digraph:
-        for number, box in enumerate(diagram.boxes):
-            if box.frames == inside:
-                dot.node(f"n{number}", **of_box(box))
-        for number, nest in enumerate(frames):
-            if nest[:-1] == inside:
-                style = {"labeljust": "l", "margin": "8", **frame_style, **of_frame(nest[-1])}
-                dot.subgraph(fill(graphviz.Digraph(f"cluster_{number}", graph_attr=style), nest))
-        return dot
-
-    spacing = {"ranksep": f"{RANK_GAP / 72:.2f}", "nodesep": f"{BOX_GAP / 72:.2f}"}
-    style = {"rankdir": direction, "newrank": "true", **spacing}
-    return fill(graphviz.Digraph(graph_attr=style, node_attr={"shape": "box"}), ())
 
 
 def _frames(diagram: Diagram) -> list[tuple[Frame, ...]]:
@@ -182,10 +196,9 @@ def draw(scene: Scene, layout: Layout, corner: Point, changed: Collection[int] =
     def point(x: str, y: str) -> Point:
         return left + float(x), foot - float(y)
 
-    objects = {entry["name"]: entry for entry in layout.placed["objects"]}
     titles: list[Drawable] = []
     for number, (*_, frame) in enumerate(_frames(diagram)):
-        x0, y0, x1, y1 = objects[f"cluster_{number}"]["bb"].split(",")
+        x0, y0, x1, y1 = layout.placed[f"cluster_{number}"]["bb"].split(",")
         (x, y), (right, bottom) = point(x0, y1), point(x1, y0)
         color, title = frame.tone.line, _frame_title(frame)
         scene.shapes.append(Rect(x, y, right - x, bottom - y, "none", color, frame.dashed, 8, 1))
@@ -193,11 +206,10 @@ def draw(scene: Scene, layout: Layout, corner: Point, changed: Collection[int] =
             Rect(x + 6, y + 4, text.width(title, _FRAME_TITLE_SIZE, True) + 2, 15, PAPER),
             Text(x + 8, y + 16, title, _FRAME_TITLE_SIZE, color, True, "start"),
         ]
-    arrows = {f"{arrow.source} {arrow.target}": arrow for arrow in diagram.arrows}
     heads: list[Drawable] = []
     behind_arrows = len(scene.shapes)
-    for edge in layout.placed.get("edges", ()):
-        source, target, kind = arrows[edge["id"]]
+    for source, target, kind in diagram.arrows:
+        edge = layout.placed[f"n{source} -> n{target}"]
         spots = [pair.split(",") for pair in edge["pos"].split()]
         tips = {spot[0]: point(*spot[1:]) for spot in spots if spot[2:]}  # "s" and "e"
         points, stroke = [point(*spot) for spot in spots if not spot[2:]], _STROKES[kind]
@@ -214,7 +226,7 @@ def draw(scene: Scene, layout: Layout, corner: Point, changed: Collection[int] =
             heads.append(Text(x, y + 3, label, LINE_SIZE, stroke.color, True))
     scene.shapes += titles + heads
     for number, box in enumerate(diagram.boxes):
-        centre, middle = point(*objects[f"n{number}"]["pos"].split(","))
+        centre, middle = point(*layout.placed[f"n{number}"]["pos"].split(","))
         x, y = centre - box.size[0] / 2, middle - box.size[1] / 2
         fill = box.tone.fill if box.filled else PAPER
         edge_width = 3 if box.is_current else 1.2

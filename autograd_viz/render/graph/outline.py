@@ -12,6 +12,7 @@ from ...snapshots import Path
 from .stretches import Stretch
 from .wiring import NEVER_CALLED, VIEWS, Repeat, Wiring, repetitions
 
+_LONGEST_OPENING = 16
 _SHORTEST_ROW, _SHORTEST_PLAIN_ROW = 3, 6  # of blocks, and of layers with nothing inside
 
 
@@ -50,6 +51,8 @@ class Outline:
         """The length of one round, if it is whole rounds of a loop."""
         if len(part.ops) < 6 or (part.layers and not self.wiring.reuses_parameters):
             return 0
+        if not part.layers and not part.repeats_itself:
+            return 0  # which spares most models the search for loops
         loops = self._loops_in(part)
         return loops[0].period if loops and loops[0][:2] == (part.start, part.stop) else 0
 
@@ -59,13 +62,20 @@ class Outline:
             if self.period(part):
                 self._arrangements[part] = Arrangement.LOOP
             else:
-                members = self.members(part) if part.modules[1:] else []
+                members = self.members(part) if self._may_be_row(part) else []
                 is_one_run = members[2:] and len(self._runs(members)) == 1
                 self._arrangements[part] = self._arranged(members) if is_one_run else None
         return self._arrangements[part]
 
+    def _may_be_row(self, part: Stretch) -> bool:
+        """A quick look at the classes of its children, which spares most boxes a closer one."""
+        children = {path[: len(part.module) + 1] for path in part.modules}
+        return len(children) > 2 and len(set(map(self.wiring.classes.get, children))) == 1
+
     def in_rows(self, members: list[Stretch]) -> list[Stretch]:
         """With like modules, such as a Transformer's layers, as one stretch."""
+        if len(members) < _SHORTEST_ROW:
+            return members
         rows = []
         for run in self._runs(members):
             is_block = run[0].block in self.wiring.children
@@ -235,7 +245,7 @@ class Outline:
         # A normalisation may be written out, and a block may begin with one.
         may_branch = bool(core.modules[1:]) or "Norm" in wiring.classes[core.module]
         wanted, branches = set[int](), False
-        for number in reversed(range(free, core.start)):
+        for number in reversed(range(max(free, core.start - _LONGEST_OPENING), core.start)):
             refs = set(wiring.arrows_in[number])
             is_for_it = wiring.last_taker[number] < core.stop and self._is_home(number, core)
             if not is_for_it or (len(refs) > 1 and not may_branch):

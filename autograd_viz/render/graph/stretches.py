@@ -20,6 +20,9 @@ class Claims(NamedTuple):
     all_feed: bool  # each parameter's op leads to each arrow out
 
 
+_ALL_TRUE = Claims(True, True, True)
+
+
 class Stretch:
     def __init__(self, wiring: Wiring, start: int, stop: int) -> None:
         self._wiring, self.start, self.stop = wiring, start, stop
@@ -52,6 +55,13 @@ class Stretch:
         return [ref for ref in self.sources if ref < 0 and leaves[~ref].owner]
 
     @cached_property
+    def fates(self) -> set[object]:
+        """More than one where it holds an adapter, or a frozen or unreached layer among others."""
+        wiring = self._wiring
+        modules = self.modules if wiring.fates_differ else ()
+        return {wiring.fates[~ref] for path in modules for ref in wiring.held.get(path, ())}
+
+    @cached_property
     def block(self) -> Path:
         return self._wiring.outermost(self.module)
 
@@ -60,14 +70,28 @@ class Stretch:
         """It takes every parameter of its module that the graph holds."""
         return bool(self.module) and len(self.parameters) >= self._wiring.taken_below[self.module]
 
+    @cached_property
+    def repeats_itself(self) -> bool:
+        names = [op.grad_fn for op in self._wiring.graph.ops[self.start : self.stop]]
+        periods = (n for n in range(1, len(names) // 2 + 1) if not len(names) % n)
+        return any(names[n:] == names[:-n] for n in periods)
+
     def takes_from(self, other: "Stretch") -> bool:
         return any(ref in other.ops for ref in self.entries)
 
+    def _is_entered_at_a_layer(self) -> bool:
+        """The usual case, which is quick to see: a plain chain leads to its first layer."""
+        if not self.layers or not self.entries:
+            return True
+        arrows_in = self._wiring.arrows_in
+        is_chain = all(arrows_in[n + 1] == (n,) for n in range(self.start, self.layers[0]))
+        return is_chain and self.entries.issubset(arrows_in[self.start])
+
     @cached_property
     def claims(self) -> Claims:
-        wiring, start = self._wiring, self.start
-        if len(self.ops) == 1 or (len(self.exits) == 1 and not (self.layers and self.entries)):
-            return Claims(True, True, True)
+        wiring = self._wiring
+        if len(self.ops) == 1 or (len(self.exits) == 1 and self._is_entered_at_a_layer()):
+            return _ALL_TRUE
         # What each op leads to: bit 0 for a parameter's op, and a bit for each exit.
         leads = dict.fromkeys(chain(self.ops, self.entries), 0)
         root, later = wiring.graph.root, set[int]()
@@ -79,8 +103,9 @@ class Stretch:
         everywhere = reduce(or_, map(leads.__getitem__, self.exits), 1)
         for number in self.layers:
             leads[number] |= 1
-        for number in range(self.stop - 1, start - 1, -1):
-            for ref in wiring.arrows_in[number]:
+        arrows_in = wiring.arrows_in
+        for number in reversed(self.ops):
+            for ref in arrows_in[number]:
                 leads[ref] |= leads[number]
         from_entries, from_layers = ([leads[n] for n in ns] for ns in (self.entries, self.layers))
         return Claims(

@@ -24,7 +24,7 @@ class Titles:
             telling = self._telling(ops) or list(ops)
             if len(telling) > FEW - 1:
                 return f"{self._op(telling[0])} … {self._op(telling[-1])}"
-            return ", ".join([*map(self._op, telling), "…"])
+            return ", ".join(map(self._op, telling))
         return ", ".join(map(self._op, ops))
 
     def by_modules(self, part: Stretch) -> str:

@@ -92,16 +92,27 @@ class Wiring:
         return [(leaf.requires_grad, leaf.optimizers, reached) for leaf, reached in pairs]
 
     @cached_property
+    def rare_fate(self) -> object:
+        """That of the fewest numbers in the graph, or None if all are treated alike."""
+        if not self.fates_differ:
+            return None
+        sizes = Counter[object]()
+        for ref in self.taken - self.drawn_leaves:
+            sizes[self.fates[~ref]] += prod(self.graph.leaves[~ref].shape or ())
+        return min(sizes, key=sizes.__getitem__) if len(sizes) > 1 else None
+
+    @cached_property
+    def fates_differ(self) -> bool:
+        return len({self.fates[~r] for path, refs in self.held.items() if path for r in refs}) > 1
+
+    @cached_property
     def taken_below(self) -> Counter[Path]:
         """For each module, how many of the parameters at or below it some op takes."""
         return self.counted_below(self.taken)
 
     def counted_below(self, parameters: Iterable[int]) -> Counter[Path]:
-        totals = Counter[Path]()
-        for module, count in Counter(map(self.module_of, parameters)).items():
-            for length in range(1, len(module) + 1):
-                totals[module[:length]] += count
-        return totals
+        modules = map(self.module_of, parameters)
+        return Counter(module[: n + 1] for module in modules for n in range(len(module)))
 
     @cached_property
     def children(self) -> dict[Path, list[Path]]:
