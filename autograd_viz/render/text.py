@@ -61,28 +61,23 @@ def without_middle(text: str, keep: int) -> str:
 
 def _with_its_numbers(label: str, keep: int) -> str:
     """A dotted name with whole words left out, but no layer's number. Empty if that cannot be."""
-    words = label.split(".")
+    # A gap from an earlier shortening is an empty word. A range, "0 … 11", is one word.
+    words = re.sub(r"(?<! )…", "..", label).split(".")
     if len(words) < 3 or " " in label.replace(" … ", ""):
         return ""
     last = len(words) - 1
     numbered = {place for place, word in enumerate(words) if _NUMBERED.search(word)}
     lists = {place - 1 for place in numbered if words[place][0].isdigit()}
     spare = [place for place in range(last) if place not in numbered]
-    kept = dict(enumerate(words))
+    short = label
     # The first word, the name of a list and the last word but one tell the most.
-    for place in sorted(spare, key=lambda n: (n == 0, n == last - 1, n in lists, n)):
-        del kept[place]
-        short = "".join(
-            w if not n else ("." if n - 1 in kept else "…") + w for n, w in kept.items()
-        )
+    for place in sorted(spare, key=lambda n: (n == 0, n in lists, n == last - 1, n)):
+        words[place] = ""
+        short = re.sub(r"^\.+|\.{2,}", "…", ".".join(words))
         if len(short) <= keep:
             return short
-    room = keep - len(short) + len(words[last]) - 1 if spare else 0
-    return (
-        f"{short.removesuffix(words[last])}{words[last][:room]}…"
-        if numbered and room > 3 and last not in numbered
-        else ""
-    )
+    can_cut_last = numbered and last not in numbered and len(short) - keep < len(words[last]) - 3
+    return f"{short[: keep - 1]}…" if can_cut_last else ""
 
 
 def wrap(text: str, size: float, room: float, bold: bool = False) -> list[str]:

@@ -31,8 +31,8 @@ class Wired(nn.Module):
     def forward(self, x):
         values = [x]
         for child, places in zip([*self.order, nn.Identity()], self.takes, strict=True):
-            first, *others = (values[place] for place in places)
-            values.append(child(sum(others, first)))
+            first, *others = taken = [values[place] for place in places]
+            values.append(child(torch.stack(taken).sum(0) if others[2:] else sum(others, first)))
         return values[-1]
 
 

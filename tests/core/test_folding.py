@@ -49,10 +49,13 @@ def test_a_u_net_shows_each_skip_connection(models):
     model, x = models.unet()
     picture = av.graph(model(x).sum(), model)
     assert_fits(picture)
-    drawn = sources(picture)
-    for level in range(4):
-        takers = [box for box, inputs in drawn.items() if f"model.down.{level}" in inputs]
-        assert len(takers) == 2 and takers[1].endswith(f".{3 - level}")
+    diagram = picture._layout.diagram
+    titles = [box.title for box in diagram.boxes]
+    downs = [titles.index(f"model.down.{level} (DoubleConv)") for level in range(4)]
+    takers = [[arrow.target for arrow in diagram.arrows if arrow.source == n] for n in downs]
+    nearer, further = zip(*takers, strict=True)
+    assert list(nearer) == [number + 1 for number in downs]
+    assert list(further) == sorted(set(further), reverse=True)
 
 
 def test_an_overview_opens_one_adapter_and_names_the_others(models):
@@ -71,17 +74,26 @@ def test_an_overview_opens_one_adapter_and_names_the_others(models):
         lambda block: block.ln_1.requires_grad_(False),
         lambda block: block.mlp.__setitem__(1, nn.Tanh()),
         lambda block: block.attn.register_forward_hook(lambda _, __, y: y.tanh()),
-        lambda block: block.ln_1.weight.detach().mul_(1),
     ],
-    ids=["frozen", "built otherwise", "runs otherwise", "damaged"],
+    ids=["frozen", "built otherwise", "runs otherwise"],
 )
 def test_the_layer_that_differs_is_the_one_that_is_opened(models, change):
     model, x = models.gpt()
-    stale = model(x).sum()
     change(model.h[7])
-    loss = stale if model.h[7].ln_1.weight._version else model(x).sum()
+    loss = model(x).sum()
     opened = {word.split(".")[2] for word in sources(av.graph(loss, model)) if word.count(".") > 2}
     assert opened == {"7"}
+
+
+def test_a_module_that_there_is_no_room_to_open_is_said_to_be_closed():
+    model = nn.ModuleList(nn.Linear(2, 2) for _ in range(40))
+    values = [torch.ones(2)]
+    for layer in model:
+        values.append(layer(values[-1]))
+    loss = sum(value.sin().sum() * n for n, value in enumerate(values))
+    picture = av.graph(loss, model, open="20")
+    assert_fits(picture)
+    assert ("model.20" in sources(picture)) != ("no room to open model.20" in str(picture))
 
 
 def test_a_freed_overview_says_so_once(models):

@@ -75,7 +75,7 @@ def test_a_folded_model_says_which_part_is_in_doubt():
     loss = head(FirstOnly.apply(torch.ones(2), body(torch.ones(2))))
     picture = av.graph(loss, body, head)
     assert "reaches 2 of 2 parameters of head, and may reach 80 of 80 " in picture.sentence
-    assert "80 parameters may get a gradient" in str(picture)
+    assert "78 parameters may get a gradient" in str(picture)
     model = nn.Sequential(body, head)
     assert "reaches 2 to 82 of 82 parameters of model." in av.graph(loss, model).sentence
 

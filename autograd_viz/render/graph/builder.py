@@ -30,10 +30,11 @@ class Level(IntEnum):
 class DiagramBuilder:
     """Folding tries many diagrams that differ in a few boxes, so each box is made once."""
 
-    def __init__(self, outline: Outline, *, fails: bool) -> None:
+    def __init__(self, outline: Outline, *, fails: bool, opened: Path = ()) -> None:
         self._wiring, self._graph = outline.wiring, outline.wiring.graph
         self._leaves = LeafBoxes(self._graph, fails=fails)
         self._ops = OpBoxes(outline, self._leaves)
+        self._opened = opened
         self._leaf_boxes: dict[Level, list[Box]] = {}
         self._op_boxes: dict[tuple[Stretch, Level], tuple[Box, dict[int, Flow]]] = {}
 
@@ -65,7 +66,9 @@ class DiagramBuilder:
             arrows |= {(here, target): Arrow(here, target, "stopped") for target in targets}
         is_freed = level >= Level.FOLDED and self._ops.is_all_freed
         freed = say("Every saved tensor has been freed.") if is_freed else ""
-        note = paragraph(self._fold_note(parts), freed, self._general_note)
+        note = paragraph(
+            self._fold_note(parts), self._closed_note(parts), freed, self._general_note
+        )
         return Diagram(tuple(boxes), tuple(arrows.values()), note)
 
     @cached_property
@@ -161,6 +164,17 @@ class DiagramBuilder:
             lines.append(BoxLine(say("no gradient goes back")))
         return Box(
             title, tuple(lines), HAZARD, frames=tuple(f for f in target.frames if f.tone == BYTES)
+        )
+
+    def _closed_note(self, parts: list[Stretch]) -> str:
+        """Where `open=` had no effect."""
+        opened = self._opened
+        if not opened or any(part.module[: len(opened)] == opened for part in parts):
+            return ""
+        if any(module[: len(opened)] == opened for part in parts for module in part.modules):
+            return say("There is no room to open {module}.", module=name(".".join(opened)))
+        return say(
+            "No operation here is known to belong to {module}.", module=name(".".join(opened))
         )
 
     def _fold_note(self, parts: list[Stretch]) -> str:

@@ -49,6 +49,19 @@ class Divider:
     def coarsest(self, pieces: list[Stretch], may_merge: MayMerge | None = None) -> list[Stretch]:
         return [pieces, *self.ways(pieces, may_merge)][-1]
 
+    def packed(self, pieces: list[Stretch], may_merge: MayMerge) -> list[Stretch]:
+        """Fewer than the coarsest: a box may hold pieces that do not feed each other."""
+        packed, start = [], 0
+        while start < len(pieces):
+            stop = start + 1
+            while stop < len(pieces) and may_merge(pieces[stop - 1], pieces[stop]):
+                stop += 1
+            while stop > start + 1 and not are_true([self.outline.joined(pieces[start:stop])]):
+                stop -= 1
+            packed.append(self.outline.joined(pieces[start:stop]))
+            start = stop
+        return packed
+
     def ways(
         self, pieces: list[Stretch], may_merge: MayMerge | None = None
     ) -> Iterator[list[Stretch]]:

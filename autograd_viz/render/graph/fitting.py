@@ -52,7 +52,7 @@ def _candidates(
 ) -> Iterator[tuple[Diagram, Direction]]:
     """Ever coarser diagrams that look as if they fit, and lastly the coarsest of all."""
     outline = Outline(Wiring(graph))
-    builder = DiagramBuilder(outline, fails=fails)
+    builder = DiagramBuilder(outline, fails=fails, opened=opened)
     is_model = len(graph.ops) > _MODEL_OPS or bool(opened)
     heights = _MODEL_HEIGHTS if is_model else _HEIGHTS
     width, heights = (panel[0], dict.fromkeys(Need, panel[1])) if panel else (WIDEST, heights)

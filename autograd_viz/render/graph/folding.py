@@ -43,8 +43,10 @@ class _Opener:
 
     def run(self, opened: Path) -> list[Stretch]:
         """Each stage has the room that those before it have left."""
-        if opened:
-            self._open_module(opened)
+        start = self._parts
+        if opened and not self._open_module(opened, is_tight=False):
+            self._parts, self._places = start, self._everywhere
+            self._open_module(opened, is_tight=True)
         self._open_each(self._everywhere, self._is_top, partial(self._open, need=Need.OVERVIEW))
         self._open_each(self._places, self._is_mixed, self._open_to_odd_parameters)
         if self._open_each(self._places, self._has_modules, self._open):
@@ -173,7 +175,7 @@ class _Opener:
             return False
         return len(part.ops) > 2 * FEW or part.start not in self._wiring.home
 
-    def _open_module(self, opened: Path) -> None:
+    def _open_module(self, opened: Path, *, is_tight: bool) -> bool:
         """Bring it into view and go one level in. The later stages then keep to its calls."""
 
         def is_inside(part: Stretch) -> bool:
@@ -182,11 +184,17 @@ class _Opener:
         def touches(part: Stretch) -> bool:
             return any(module[: len(opened)] == opened for module in part.modules)
 
+        def are_outside(a: Stretch, b: Stretch) -> bool:
+            return not (touches(a) or touches(b))
+
         def isolate(part: Stretch) -> bool:
             if self._outline.period(part):
                 return self._take_sample(part)
             if not self._is_row(part):
-                return self._open_around(part, lambda a, b: not (touches(a) or touches(b)))
+                pieces = self._divider.pieces(part)
+                if is_tight:
+                    return self._try(part, [self._divider.packed(pieces, are_outside)], Need.FOCUS)
+                return self._open_around(part, are_outside)
             members = self._outline.members(part)
             at = next(n for n, member in enumerate(members) if touches(member))
             runs = members[:at], members[at : at + 1], members[at + 1 :]
@@ -199,6 +207,9 @@ class _Opener:
             if len(part.block) <= len(opened) or self._is_row(part):
                 self._try(part, self._ways(part, max(self._share(part), 0.4)), Need.FOCUS)
         self._shown.clear()
+        return any(part not in self._parts or not part.modules[1:] for part in calls) or bool(
+            calls[1:]
+        )
 
     def _open_around(self, part: Stretch, may_merge: MayMerge) -> bool:
         """With as few boxes as can be for the pieces that do not matter."""

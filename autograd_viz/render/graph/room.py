@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from enum import Enum, auto
-from math import inf
 
 from ..scene import Point
 from .diagram import BOX_GAP, LINE_HEIGHT, RANK_GAP, TEXT_ROOM, Direction
@@ -26,6 +25,7 @@ class Need(Enum):
 class Room:
     def __init__(self, wiring: Wiring, width: float, heights: Mapping[Need, float]) -> None:
         self._wiring, self._width, self._heights = wiring, width, heights
+        self._arrows: dict[tuple[Stretch, ...], int] = {}
         self._sizes: dict[Stretch, Point] = {}
         self._guesses: dict[tuple[Stretch, ...], dict[Direction, Point]] = {}
 
@@ -34,6 +34,8 @@ class Room:
         (width, length), (across, down) = sizes["TB"], sizes["LR"]
         length += more_rows * (_LOWEST_BOX + RANK_GAP)
         across += more_rows * (_NARROWEST_BOX + RANK_GAP)
+        if self._arrows[tuple(parts)] - len(parts) > _MOST_SKIPS * (2 if need is Need.FOCUS else 1):
+            return False
         fits_downward = width <= 1.1 * self._width and length <= height
         return fits_downward or (across <= self._width and down <= height)
 
@@ -65,11 +67,11 @@ class Room:
                     max(tallest, h),
                 )
         widths, downs, widest_boxes, tallest_boxes = zip(*extents, strict=True)
-        padding = _FRAME if arrows <= len(parts) + _MOST_SKIPS else inf
-        gaps = RANK_GAP * len(extents) + padding
+        self._arrows[tuple(parts)] = arrows
+        gaps = RANK_GAP * len(extents) + _FRAME
         return {
-            "TB": (max(widths) + BOX_GAP + padding, sum(tallest_boxes) + gaps),
-            "LR": (sum(widest_boxes) + gaps, max(downs) + BOX_GAP + padding),
+            "TB": (max(widths) + BOX_GAP + _FRAME, sum(tallest_boxes) + gaps),
+            "LR": (sum(widest_boxes) + gaps, max(downs) + BOX_GAP + _FRAME),
         }
 
     def _box_size(self, part: Stretch) -> Point:

@@ -68,7 +68,10 @@ class Stretch:
     @cached_property
     def is_whole(self) -> bool:
         """It takes every parameter of its module that the graph holds."""
-        return bool(self.module) and len(self.parameters) >= self._wiring.taken_below[self.module]
+        wiring, module = self._wiring, self.module
+        tied = [ref for ref in self.parameters if wiring.graph.leaves[~ref].aliases]
+        foreign = sum(wiring.module_of(ref)[: len(module)] != module for ref in tied)
+        return bool(module) and len(self.parameters) - foreign >= wiring.taken_below[module]
 
     @cached_property
     def repeats_itself(self) -> bool:
