@@ -12,7 +12,6 @@ from math import prod
 from typing import Any
 
 import torch
-from torch.autograd.graph import get_gradient_edge
 
 from ..sentences import say
 from ..snapshots import Backward, Got, Kept, NodeRun, Sent, Shape
@@ -20,7 +19,7 @@ from ..torch_access.frames import Caller
 from ..torch_access.hooks import has_hooks_after_adding, hook_around, is_unhooked, running_pass
 from ..torch_access.modes import unobserved
 from ..torch_access.nodes import is_accumulator, is_elementwise, may_broadcast, output_count
-from ..torch_access.tensors import Edge, edge_of, history, is_untracked_view, tensors_in, version
+from ..torch_access.tensors import Edge, accumulator_of, edge_of, history, tensors_in, version
 from .arguments import label_arguments
 from .graph import snapshot_of
 from .graph_index import GraphIndex
@@ -118,9 +117,8 @@ class _Listener:
         self._before = self._grad_marks()
 
         start = edge_of(loss)
-        if loss.requires_grad and history(loss) == (None, True) and not is_untracked_view(loss):
-            start = get_gradient_edge(loss)[:2]
-            self._nodes, self._places[start[0]] = [start[0]], index.of_tensor[id(loss)]
+        if loss.requires_grad and history(loss) == (None, True) and (node := accumulator_of(loss)):
+            start, self._nodes, self._places[node] = (node, 0), [node], index.of_tensor[id(loss)]
         if start and (seed := _seed(loss, gradient)) is not None:
             self._inbox.put(start, seed, read(seed))
 

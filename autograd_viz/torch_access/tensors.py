@@ -103,9 +103,14 @@ def is_untracked_view(tensor: torch.Tensor) -> bool:
     base = view_base(tensor)
     if base is None or not base.requires_grad or history(tensor) != (None, True):
         return False
+    return accumulator_of(tensor) is None
+
+
+def accumulator_of(leaf: torch.Tensor) -> Any:
+    """The node that fills its `.grad`, or None. It lives only while someone holds it."""
     with torch.inference_mode(False), torch.enable_grad():
-        node = tensor.view_as(tensor).grad_fn
-    return node is None or node.next_functions[0][0] is None
+        node = leaf.clone().grad_fn if leaf.is_sparse else leaf.view_as(leaf).grad_fn
+    return node and node.next_functions[0][0]
 
 
 def has_counter(array: Array) -> bool:

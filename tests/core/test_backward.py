@@ -200,6 +200,8 @@ def test_gradient_inputs_and_a_leaf_as_the_start():
     assert len(done.steps) == 2 and "to a, but not to b" in done.sentence and b.grad is None
     w = leaf(1)
     assert av.backward(w).sentence == "w.backward() gave a gradient to w. Now w.grad = 1."
+    with torch.inference_mode():
+        assert "old .grad of w, 1, which gives 2" in str(av.backward(w))
 
 
 def test_an_unused_result_and_a_backward_that_sends_nothing():

@@ -174,7 +174,8 @@ def test_rows_and_sentence():
     assert rows(picture)["net.0"].endswith("2.1 MB of saved tensors")  # the batch, and Tanh's
     assert picture.sentence == (
         "3.28 MB is held: 3.15 MB of saved tensors, 66.6 kB of optimizer state, "
-        "33.3 kB of parameters and 33.3 kB of gradients. Tanh saved the most: 2.1 MB."
+        "33.3 kB of parameters and 33.3 kB of gradients. "
+        "Of the operations, Tanh saved the most: 2.1 MB."
     )
     assert "goes with the layer before it" in str(picture)
     assert "3.15 MB" in picture.svg and "3.15 MB" in picture.to_graphviz().source

@@ -72,7 +72,7 @@ def _counted(holdings: Holdings) -> Iterator[str]:
         yield say("That is {places}.", places=listing(places))
     if len(+savers) > 1:
         op, nbytes = savers.most_common(1)[0]
-        yield say("{op} saved the most: {size}.", op=op, size=size_in_bytes(nbytes))
+        yield say("Of the operations, {op} saved the most: {size}.", op=op, size=size_in_bytes(nbytes))
 
 
 def _not_counted(holdings: Holdings) -> Iterator[str]:

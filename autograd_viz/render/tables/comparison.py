@@ -5,10 +5,10 @@ from functools import cached_property
 
 from ...sentences import listing, paragraph, say, say_count
 from ...snapshots import Compared, Relation
-from ..markup import QUIET, Part, TableCell, text_only
+from ..markup import QUIET, Part, TableCell, card, text_only
 from ..style import BYTES, FLOWS, HAZARD, STOPPED, Tone
 from ..terms import name, role_words
-from .table import Table, reading
+from .table import Table, labelled_rows, reading
 
 _MOST_ROWS = 48
 
@@ -63,7 +63,7 @@ class ComparisonTable(Table):
         title = say(
             "Compared with {first} ({role}):", first=first, role=role_words(self._first.role)
         )
-        return self._on_card(headings, rows, _row_text, text_only(title))
+        return card(text_only(title), labelled_rows(headings, rows, _row_text), self._closing())
 
     def _row(self, other: Compared) -> list[TableCell]:
         relation = other.relation

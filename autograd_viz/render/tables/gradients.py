@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ...sentences import Template, listing, paragraph, say
 from ...snapshots import Gradient, Leaf
-from ..markup import PLAIN, QUIET, Part, TableCell, card, line, table
+from ..markup import PLAIN, QUIET, Part, TableCell, card
 from ..style import FLOWS, HAZARD, STOPPED
 from ..terms import by_module, name, shape, shares, tensors
-from .table import Table, reading
+from .table import Table, labelled_rows, reading
 
 if TYPE_CHECKING:
     from ..depth.chart import DepthChart
@@ -57,16 +57,12 @@ class GradientTable(Table):
         return paragraph(self._who_has_one(), self._remarks)
 
     def parts(self) -> Part:
-        return card(self._table_of(self._rows), self._closing(720))
-
-    def _closing(self, width: int) -> Part:
-        return line(self.sentence, style=f"margin-top:8px;max-width:{width}px")
+        return card(self._table_of(self._rows), self._closing())
 
     def _table_of(self, rows: Sequence[GradientRow]) -> Part:
         headings = ["", say("shape"), "", ".grad", *[say("optimizer")] * bool(self._optimizers)]
-        header = [TableCell(heading, QUIET, "font-weight:normal") for heading in headings]
         body = [list(self._cells(row)) for row in rows]
-        return table(header, body, row_text=lambda row: f"- {row[0]}: {'; '.join(row[1:])}.")
+        return labelled_rows(headings, body, lambda row: f"- {row[0]}: {'; '.join(row[1:])}.")
 
     def _who_has_one(self) -> str:
         if not self._leaves:
@@ -151,7 +147,7 @@ class GradientTable(Table):
 
     def _cells(self, row: GradientRow) -> Iterator[TableCell]:
         leaf, grad = row.leaf, grad_cell(row.leaf)
-        yield TableCell(row.label, style="font-weight:bold")
+        yield TableCell(row.label)
         yield TableCell(row.size, QUIET)
         if leaf.requires_grad:
             yield TableCell(say("requires grad"))

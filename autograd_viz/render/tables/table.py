@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 
-from ..markup import QUIET, Composed, Content, Part, TableCell, card, line, table
+from ..markup import QUIET, Composed, Part, TableCell, line, table
 
 
 class Table(Composed):
@@ -12,17 +12,18 @@ class Table(Composed):
     def sentence(self) -> str:
         """What the table shows, in short."""
 
-    def _on_card(
-        self,
-        headings: Sequence[str],
-        rows: Iterable[Sequence[TableCell]],
-        row_text: Callable[[list[str]], str],
-        title: Content = "",
-    ) -> Part:
-        header = [TableCell(heading, QUIET, "font-weight:normal") for heading in headings]
-        body = [[label._replace(style="font-weight:bold"), *rest] for label, *rest in rows]
-        closing = line(self.sentence, style="margin-top:8px;max-width:720px")
-        return card(title, table(header, body, row_text=row_text), closing)
+    def _closing(self, width: int = 720) -> Part:
+        return line(self.sentence, style=f"margin-top:8px;max-width:{width}px")
+
+
+def labelled_rows(
+    headings: Sequence[str],
+    rows: Iterable[Sequence[TableCell]],
+    row_text: Callable[[list[str]], str],
+) -> Part:
+    header = [TableCell(heading, QUIET, "font-weight:normal") for heading in headings]
+    body = [[label._replace(style="font-weight:bold"), *rest] for label, *rest in rows]
+    return table(header, body, row_text=row_text)
 
 
 def reading(cell: TableCell, text: str) -> TableCell:
