@@ -15,8 +15,9 @@ from .room import Need, Room
 from .wiring import Wiring
 
 TALLEST = 1080  # what we accept, leaving room for the sentence
-_HEIGHTS: dict[Need, float] = {Need.DETAIL: 660, Need.OVERVIEW: 860, Need.FOCUS: 860}
+_HEIGHTS: dict[Need, float] = {Need.DETAIL: 590, Need.OVERVIEW: 860, Need.FOCUS: 860}
 _MODEL_HEIGHTS: dict[Need, float] = {Need.DETAIL: 860, Need.OVERVIEW: 860, Need.FOCUS: 1040}
+_UNFOLDED_HEIGHT = 660  # a little scrolling is better than a fold
 _MODEL_OPS = 60  # a real model has more, and may take more than a screen
 _MOST_BOXES, _ATTEMPTS = 34, 12
 _DIRECTIONS: tuple[Direction, ...] = "LR", "TB"
@@ -62,7 +63,7 @@ def _candidates(
         has_few_leaves = len(graph.ops) + len(graph.leaves) <= _MOST_BOXES
         for level in (Level.APART, Level.INSIDE) if has_few_leaves else (Level.INSIDE,):
             diagram = reword(builder.diagram(each_op, level))
-            yield from _offers(diagram, (width, heights[Need.DETAIL]))
+            yield from _offers(diagram, (width, panel[1] if panel else _UNFOLDED_HEIGHT))
 
     # Folding goes by a guess at each box's size. Where that is too low, it is offered less room.
     divider, across, down, tried = Divider(outline), 1.0, 1.0, None

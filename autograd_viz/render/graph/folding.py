@@ -73,7 +73,7 @@ class _Opener:
                 return all_opened
             part = max(waiting, key=waiting.__getitem__)
             del waiting[part]
-            all_opened &= open_one(part)
+            all_opened &= part not in self._parts or open_one(part)
 
     def _try(self, part: Stretch, ways: Iterable[list[Stretch]], need: Need) -> bool:
         place = self._parts.index(part)
@@ -133,7 +133,18 @@ class _Opener:
             self._refused.add(twins)
         return is_open
 
+    def _open_calls(self, calls: list[Stretch], need: Need) -> bool:
+        """All or none, so that two calls of one module look alike."""
+        before = self._parts
+        if all(self._try(call, [self._divider.pieces(call)], need) for call in calls):
+            return True
+        self._parts = before
+        return False
+
     def _open_one(self, part: Stretch, need: Need) -> bool:
+        calls = [each for each in self._parts if each.module == part.module and each.is_whole]
+        if part.is_whole and calls[1:]:
+            return self._open_calls(calls, need)
         ways = self._ways(part, self._share(part))
         if need is Need.DETAIL:  # one name tells more than a few scraps and "the rest"
             finest, most = self._divider.pieces(part), 0.75 * len(part.ops)
