@@ -55,7 +55,7 @@ def graph(
             The first tensor is the one that `backward()` would start from. The rest add context,
             in grey where that gradient will not reach.
         detail: "auto" folds a large graph until it fits a screen. "ops" shows every node.
-        open: A module, or its name, to look one level inside.
+        open: A module, its name or a unique ending of its name, to look inside.
 
     Returns:
         A picture that shows itself in a notebook. `str()` gives it as text, and `.sentence` its

@@ -35,7 +35,13 @@ def observe_depth(arguments: Arguments) -> tuple[tuple[Leaf, ...], tuple[DeepMod
     deep = {label: layers for label, layers in stacks.items() if _is_deep(label, layers)}
     first_uses = _first_uses(arguments) if deep else {}
     models = (_in_order(*each, first_uses, members.modules) for each in deep.items())
-    return tuple(leaves.values()), tuple(models)
+    # Beside a deep model, a loss is there to give the order. Its lack of a `.grad` is no news.
+    shown = (leaf for leaf in leaves.values() if not (deep and _is_loss(leaf)))
+    return tuple(shown), tuple(models)
+
+
+def _is_loss(leaf: Leaf) -> bool:
+    return leaf.grad.state == "not kept" and leaf.shape is not None and math.prod(leaf.shape) == 1
 
 
 def _is_matrix(leaf: Leaf) -> bool:

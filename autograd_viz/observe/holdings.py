@@ -40,7 +40,7 @@ class _Census:
     def __init__(self, arguments: Arguments) -> None:
         self._arguments = arguments
         self._claims: list[_Claim] = []
-        self._unsized: dict[int, Tensor] = {}
+        self._unsized: dict[int, object] = {}
         self._given = [(label, a) for label, a in all_arrays(arguments) if isinstance(a, Tensor)]
         self._states = [
             (label, parameter, tensor)
@@ -126,6 +126,9 @@ class _Census:
         for label, module in self._arguments.of(nn.Module):
             for name, buffer in module.named_buffers():
                 self._claim(buffer, Purpose.BUFFERS, (label, *name.split(".")[:-1]))
+            # A quantized layer packs its weight into an object of C++'s.
+            held = (value for child in module.modules() for value in vars(child).values())
+            self._unsized |= {id(each): each for each in held if type(each) is torch.ScriptObject}
         leaves = [(self._members.by_id[id(leaf)].labels[0], leaf) for leaf in self._leaves]
         for label, tensor in (*self._given, *leaves):
             for gradient in _gradients([tensor]):

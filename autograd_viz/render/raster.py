@@ -23,7 +23,8 @@ _ALIGNMENT = {"start": "left", "middle": "center", "end": "right"}
 def render(scene: Scene, file_format: str) -> bytes:
     families = _families({c for s in scene.shapes if isinstance(s, Text) for c in s.text})
     output = io.BytesIO()
-    with matplotlib.style.context("default"), warnings.catch_warnings():
+    unhinted = {"text.hinting": "none"}  # or a line would be drawn wider than it was measured
+    with matplotlib.style.context(["default", unhinted]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # _families has said it better
         figure = Figure(figsize=(scene.width / 72, scene.height / 72))
         axes = figure.add_axes((0, 0, 1, 1), xlim=(0, scene.width), ylim=(scene.height, 0))

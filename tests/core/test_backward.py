@@ -130,6 +130,30 @@ def test_a_zero_that_another_path_makes_up_for_is_told_in_its_step_only():
     assert "zero" not in done.sentence
 
 
+@pytest.mark.parametrize("kind", [nn.RNN, nn.GRU, nn.LSTM])
+def test_the_zero_state_that_a_recurrent_layer_starts_with_raises_no_alarm(kind):
+    model = kind(8, 8)
+    done = av.backward(model(torch.randn(5, 2, 8))[0][-1].sum(), model)
+    assert "zero" not in done.sentence and not any("zero" in words for words in drawn(done))
+
+
+def test_a_zero_on_a_side_branch_says_whom_it_starves():
+    down, up, x = nn.Linear(8, 2, bias=False), nn.Linear(2, 8, bias=False), torch.randn(3, 8)
+    nn.init.zeros_(up.weight)
+    done = av.backward(up(down(x)).sum(), down, up)
+    assert "Only zeros reached down.weight." in done.sentence
+    assert "zero on some paths" in drawn(done) and "zero from here" not in drawn(done)
+
+
+@pytest.mark.parametrize("bias", [True, False])
+@pytest.mark.parametrize("shape", [(2, 8), (2, 3, 8)])
+def test_a_mishap_is_placed_after_the_layer_that_came_last(bias, shape):
+    model = nn.Sequential(nn.LayerNorm(8), *[nn.Linear(8, 8, bias) for _ in range(8)])
+    model[4].register_forward_hook(lambda _, __, out: out + (out * 0).sqrt())
+    done = av.backward(model(torch.randn(shape)).sum(), model)
+    assert "NaN first appears at Mul (in or after model.4)." in done.sentence
+
+
 @pytest.mark.parametrize("scale", [1e-30, 1e30])
 def test_a_tiny_or_huge_gradient_is_neither_zero_nor_infinite(scale):
     w = torch.ones(100, requires_grad=True)

@@ -353,3 +353,13 @@ def test_looking_keeps_nothing_alive():
     finally:
         gc.enable()
     assert "net.14" in table.chart.svg
+
+
+def test_every_stretch_of_small_gradients_is_named_and_the_loss_is_not():
+    model = nn.Sequential(*[nn.Linear(2, 2, bias=False) for _ in range(10)])
+    loss = model(torch.ones(2)).sum()
+    for layer, size in zip(model, [1, 1e-7, 1e-7, 1, *[1e-5] * 5, 1], strict=True):
+        layer.weight.grad = torch.full((2, 2), size / 2)
+    sentence = av.grads(model, loss).sentence
+    assert "in model.1 to model.2 and model.4 to model.8: norm 1e-07 at model.1" in sentence
+    assert "loss" not in sentence

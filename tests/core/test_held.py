@@ -398,3 +398,12 @@ def test_a_picture_keeps_nothing_alive():
         finally:
             gc.enable()
     assert measure.grown == 0 and "net.0" in picture.svg
+
+
+@pytest.mark.filterwarnings("ignore")  # torch has deprecated this way to quantize
+def test_a_packed_weight_is_owned_up_to():
+    for layers in [nn.Linear(64, 64)], [nn.LayerNorm(64), nn.Linear(64, 64)]:
+        model = torch.ao.quantization.quantize_dynamic(nn.Sequential(*layers), {nn.Linear})
+        sentence = av.memory(model).sentence
+        assert "The size of 1 tensor is unknown" in sentence and "no tensors" not in sentence
+    assert sentence.startswith("At least 512 B is held")

@@ -38,7 +38,6 @@ class Mishap(Enum):
 class Befallen(NamedTuple):
     mishap: Mishap
     place: int  # whose gradient it is
-    output: int
 
 
 def mishap(before: Sequence[Gradient], after: Gradient) -> Mishap | None:
@@ -57,10 +56,10 @@ def mishaps(run: NodeRun, arrivals: Sequence[Sequence[Gradient]]) -> Iterator[Be
     for got, parts in zip(run.got, arrivals, strict=True):
         for before, after in (parts, total_of(got)), ([total_of(got)], got.gradient):
             if found := mishap(before, after):
-                yield Befallen(found, run.place, got.output)
+                yield Befallen(found, run.place)
     for sent in run.sent:
         if found := mishap([got.gradient for got in run.got], sent.gradient):
-            yield Befallen(found, sent.target, sent.output)
+            yield Befallen(found, sent.target)
 
 
 def total_of(got: Got) -> Gradient:
@@ -69,6 +68,10 @@ def total_of(got: Got) -> Gradient:
 
 def is_there(gradient: Gradient) -> bool:
     return gradient.state != "none"
+
+
+def is_all_zeros(gradients: Sequence[Gradient]) -> bool:
+    return {each.state for each in gradients if is_there(each) and not _is_empty(each)} == {"zero"}
 
 
 def _is_empty(gradient: Gradient) -> bool:
@@ -84,7 +87,7 @@ def brief(gradient: Gradient) -> str:
     if gradient.state == "set":
         return say("norm {norm}", norm=f"{gradient.norm:.3g}")
     if gradient.state == "not finite":
-        return say("with NaN") if gradient.has_nan else say("with inf")
+        return say("NaN values") if gradient.has_nan else say("inf values")
     return say("all zeros") if gradient.state == "zero" else say("values unknown")
 
 

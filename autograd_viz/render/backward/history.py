@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 from ...sentences import say
-from ...snapshots import Backward, Gradient, NodeRun, Sent
+from ...snapshots import Backward, Gradient, NodeRun, Path, Sent
 from ..terms import name, op_name
-from .amounts import Befallen, Mishap, is_there, mishaps, total_of
+from .amounts import Befallen, Mishap, is_all_zeros, is_there, mishaps, total_of
 
 _FEW_OPS = 12
 
@@ -33,12 +34,20 @@ class PassHistory:
         return [known.get((run.place, got.output), []) for got in run.got]
 
     def lasting(self, run: NodeRun) -> Iterator[Mishap]:
-        """Without a zero that is only one term of a sum, as at the first step of any RNN."""
-        for found, place, output in self.mishaps.get(run.place, ()):
-            total = self._totals.get((place, output))
-            is_made_up = place != run.place and total is not None and total.state != "zero"
-            if not (found is Mishap.ZERO and is_made_up):
+        """Without a zero that other paths make up for, as at the first step of any RNN."""
+        for found, place in self.mishaps.get(run.place, ()):
+            if found is not Mishap.ZERO or place in self.starved:
                 yield found
+
+    @cached_property
+    def starved(self) -> set[int]:
+        """The leaves that got only zeros, and the nodes that got only zeros on the way to them."""
+        found: set[int] = set()
+        for run in reversed(self.runs):
+            leads_there = run.place < 0 or any(sent.target in found for sent in run.sent)
+            if leads_there and is_all_zeros([got.gradient for got in run.got]):
+                found.add(run.place)
+        return found
 
     def sum_of(self, sends: Sequence[Sent]) -> Gradient | None:
         """Torch's own sum of these, if nothing else went to their one target."""
@@ -65,9 +74,11 @@ class PassHistory:
             return self.node(place)
         if result := self.result(place):
             return f"{self.node(place)} → {result}"
-        if len(self.graph.ops) <= _FEW_OPS or not (module := self._module_before(place)):
+        if len(self.graph.ops) <= _FEW_OPS or not (path := self._modules_before[place][1]):
             return self.node(place)
-        return say("{node} (in or after {module})", node=self.node(place), module=module)
+        return say(
+            "{node} (in or after {module})", node=self.node(place), module=name(".".join(path))
+        )
 
     def adds(self, run: NodeRun) -> bool:
         """Whether it put a gradient into a `.grad`."""
@@ -77,16 +88,14 @@ class PassHistory:
     def is_frozen(self, place: int) -> bool:
         return place < 0 and not self.graph.leaves[~place].requires_grad
 
-    def _module_before(self, place: int) -> str:
-        """The last one whose parameters went into this op, or into what it took."""
-        graph = self.graph
-        while place >= 0:
-            inputs = graph.ops[place].inputs
-            for ref in inputs:
-                if ref < 0 and (owner := graph.leaves[~ref].owner):
-                    return name(".".join(owner))
-            place = max(inputs, default=-1)
-        return ""
+    @cached_property
+    def _modules_before(self) -> list[tuple[int, Path]]:
+        """For each op, the last use of a parameter on its way: where, and in which module."""
+        graph, latest = self.graph, list[tuple[int, Path]]()
+        for number, op in enumerate(graph.ops):
+            uses = (latest[r] if r >= 0 else (number, graph.leaves[~r].owner) for r in op.inputs)
+            latest.append(max((use for use in uses if use[1]), default=(-1, ())))
+        return latest
 
 
 def is_hooked(run: NodeRun) -> bool:

@@ -197,7 +197,12 @@ class Storyboard:
 
     def _news(self, runs: list[NodeRun]) -> Iterator[BoxLine]:
         found = {each for run in runs for each in self.history.lasting(run)}
+        ran = {run.place for run in runs}
         words = [say("changed by a hook")] if any(map(is_hooked, runs)) else []
+        sent = (each for run in runs for each in run.sent if each.target not in ran)
+        if Mishap.ZERO in found and any(each.gradient.state == "set" for each in sent):
+            found.remove(Mishap.ZERO)
+            words.append(say("zero on some paths"))
         words += [each.in_box() for each in Mishap if each in found]
         if not all(run.finished for run in runs):
             words.append(say("raised {error}", error=self.history.seen.error))

@@ -44,7 +44,7 @@ class StepWords:
 
     def _node(self, run: NodeRun) -> Iterator[str]:
         history, subject = self._history, self._history.node(run.place)
-        befallen = dict.fromkeys(each[:2] for each in history.mishaps.get(run.place, []))
+        befallen = dict.fromkeys(history.mishaps.get(run.place, []))
         yield from self._arrival(run, subject, history.tensor(run.place))
         yield from (m.in_step(name=self._name(p)) for m, p in befallen if p == run.place)
         yield from (_kept(kept, run, history) for kept in run.kept)
@@ -166,9 +166,12 @@ def _events(history: PassHistory, runs: Sequence[NodeRun]) -> Iterator[str]:
         if kept.old.state not in ("none", "zero")
     ]
     if labels:
-        others = {leaf.label for leaf in history.graph.leaves}.difference(labels)
-        names = listing(by_module(labels, others), _FEW)
-        yield say("The gradient was added to an old .grad in {names}.", names=names)
+        yield say("The gradient was added to an old .grad in {names}.", names=_few(history, labels))
+
+
+def _few(history: PassHistory, labels: Sequence[str]) -> str:
+    others = {leaf.label for leaf in history.graph.leaves}.difference(labels)
+    return listing(by_module(labels, others), _FEW)
 
 
 def _failure(history: PassHistory) -> str:
@@ -207,6 +210,7 @@ def _outcome(history: PassHistory) -> Iterator[str]:
             modules[model].append(has)
         if not leaf.models and (leaf.requires_grad or leaf.is_parameter):
             loose[has].append(name(leaf.label))
+    zeros = {place for place in history.starved if place < 0}
     kept = [each for run in runs for each in run.kept]
     results = [name(each.label) for run in runs if run.place >= 0 for each in run.kept]
     having = listing([*loose[True], *results, *shares(modules)], 5)
@@ -221,5 +225,9 @@ def _outcome(history: PassHistory) -> Iterator[str]:
     if kept and len(kept) <= _FEW and all(each.new.values for each in kept):
         grads = (f"{name(each.label)}.grad = {each.new.values}" for each in kept)
         yield say("Now {grads}.", grads=listing(grads))
+    elif starved := [graph.leaves[~run.place].label for run in runs if run.place in zeros]:
+        yield say("Only zeros reached {names}.", names=_few(history, starved))
+    if frozen := sum(bool(leaf.models) and not leaf.requires_grad for leaf in graph.leaves):
+        yield say_count("{n} parameter is frozen.", "{n} parameters are frozen.", frozen)
     if seen.is_restricted:
         yield say("With inputs=, only the nodes on the way to those inputs ran.")

@@ -141,7 +141,7 @@ def _panel(
     marks: list[Drawable] = []
     for pattern in (each for each in patterns if each.course is not Course.LAST_ONLY):
         places = pattern.places
-        runs = [(places[0], places[-1])] if pattern.course in _MARKS else [(n, n) for n in places]
+        runs = pattern.stretches() if pattern.course in _MARKS else [(n, n) for n in places]
         for first, last in runs:
             x, length = left + pitch * first, max(pitch * (last - first + 1), 3)
             shapes.append(Rect(x, _TOP, length, height, HAZARD.fill))

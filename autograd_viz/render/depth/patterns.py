@@ -4,8 +4,10 @@ Layers differ in size and kind, so the norms of a healthy model span a factor of
 A trend is therefore judged on the layers that have a matrix, and needs several of them in a row.
 """
 
+from bisect import bisect
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
+from functools import partial
 from itertools import groupby
 from statistics import median_low
 from typing import NamedTuple
@@ -43,6 +45,12 @@ class Pattern(NamedTuple):
     places: Sequence[int]  # of the layers that it concerns
     extreme: LayerSize
     usual: LayerSize  # what that is measured against
+    breaks: Sequence[int] = ()  # layers that lie between those, and are not like them
+
+    def stretches(self) -> list[tuple[int, int]]:
+        """The first and the last layer of each."""
+        runs = [list(run) for _, run in groupby(self.places, partial(bisect, self.breaks))]
+        return [(run[0], run[-1]) for run in runs]
 
 
 def readings_of(model: DeepModel) -> list[LayerSize]:
@@ -65,7 +73,7 @@ def find_patterns(model: DeepModel) -> list[Pattern]:
 
 
 def _trend(readings: list[LayerSize], model: DeepModel) -> Pattern | None:
-    """The longest run of layers that are far below the largest."""
+    """The layers that are far below the largest. Their longest run decides what that means."""
     if len(readings) < 3:
         return None
     top = max(readings)
@@ -73,11 +81,13 @@ def _trend(readings: list[LayerSize], model: DeepModel) -> Pattern | None:
     run = max(runs, key=len, default=[])
     if len(run) < 2:
         return None
-    low, places = min(run), [each.place for each in run]
+    low, lowest = min(run), min(readings)
+    places = [each.place for other in runs for each in other]
+    breaks = sorted({each.place for each in readings}.difference(places))
     # A level stretch between two healthy ends is bypassed, as a damped residual branch is.
     if readings[0] not in run and readings[-1] not in run and max(run).norm < low.norm * _FAR:
         is_long = len(run) >= max(3, len(readings) // 3)
-        return Pattern(Course.UNEVEN, places, low, top) if is_long else None
+        return Pattern(Course.UNEVEN, places, lowest, top, breaks) if is_long else None
     # Backward starts at the last layer. Where that is in doubt, extreme sizes overrule it.
     grows = readings[-1] in run and top.place < low.place
     if model.order == "defined" and not _TINY < top.norm * low.norm < _HUGE:
@@ -86,8 +96,8 @@ def _trend(readings: list[LayerSize], model: DeepModel) -> Pattern | None:
         loud = [each.place for each in readings if each.norm > low.norm * _FAR]
         return Pattern(Course.EXPLODES, _widened(loud, model, "not finite"), top, low)
     if not grows and low.norm < max(_SMALL, min(top.norm / _FAR / 10, 1)):
-        return Pattern(Course.VANISHES, _widened(places, model, "zero"), low, top)
-    return Pattern(Course.UNEVEN, places, low, top)
+        return Pattern(Course.VANISHES, _widened(places, model, "zero"), lowest, top, breaks)
+    return Pattern(Course.UNEVEN, places, lowest, top, breaks)
 
 
 def _widened(places: list[int], model: DeepModel, state: str) -> list[int]:

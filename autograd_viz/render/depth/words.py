@@ -69,8 +69,9 @@ def depth_sentence(model: DeepModel, patterns: Sequence[Pattern], most: int) -> 
 def _tell(model: DeepModel, pattern: Pattern) -> Iterator[str]:
     layers, places = model.layers, pattern.places
     is_apart = pattern.course in (Course.ABOVE, Course.BELOW)
+    spans = (_span(layers[first : last + 1]) for first, last in pattern.stretches())
     yield _SENTENCES[pattern.course](
-        layers=_some(model, places) if is_apart else _span(layers[places[0] : places[-1] + 1]),
+        layers=_some(model, places) if is_apart else listing(spans, 3),
         extreme=_norm(pattern.extreme.norm),
         extreme_layer=name(layers[pattern.extreme.place].label),
         usual=_norm(pattern.usual.norm),

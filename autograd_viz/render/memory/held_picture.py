@@ -35,7 +35,8 @@ class HeldPicture(MemoryPicture):
     @cached_property
     def sentence(self) -> str:
         memory = self._memory
-        tells_sharing = self._shared or memory.mapped_twice or self._holdings.asked == {"module"}
+        is_all_asked = self._holdings.asked == {"module"} and (memory.storages or memory.opaque)
+        tells_sharing = self._shared or memory.mapped_twice or is_all_asked
         sharing = sentence(memory, self._by_interest) if tells_sharing else ""
         return paragraph(held_sentence(self._holdings), sharing)
 
@@ -79,7 +80,7 @@ def memory_picture(snapshot: Memory, holdings: Holdings) -> MemoryPicture:
     if "optimizer" in asked or asked == {"loss", "module"}:
         has_bars = True
     elif "module" in asked:
-        has_bars = nbytes > SLIGHT or views > MANY_TENSORS
+        has_bars = nbytes > SLIGHT or views > MANY_TENSORS or holdings.unsized > 0
     elif "loss" in asked:
         has_bars = views == 1 or nbytes - sum(each.nbytes for each in snapshot.storages) > SLIGHT
     else:

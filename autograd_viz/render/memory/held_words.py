@@ -55,10 +55,12 @@ def _counted(holdings: Holdings) -> Iterator[str]:
         say("{size} of {purpose}", size=size_in_bytes(nbytes), purpose=PURPOSES[purpose]())
         for purpose, nbytes in by_purpose.most_common()
     )
-    if len(by_purpose) == 1:
+    total = size_in_bytes(by_purpose.total())
+    if holdings.packed or holdings.secretive or holdings.unsized or not holdings.complete:
+        yield say("At least {total} is held: {parts}.", total=total, parts=listing(parts))
+    elif len(by_purpose) == 1:
         yield say("Held: {part}.", part=listing(parts))
     else:
-        total = size_in_bytes(by_purpose.total())
         yield say("{total} is held: {parts}.", total=total, parts=listing(parts))
     devices, savers = Counter[str](), Counter[str]()
     for each in holdings.counted:
@@ -72,7 +74,9 @@ def _counted(holdings: Holdings) -> Iterator[str]:
         yield say("That is {places}.", places=listing(places))
     if len(+savers) > 1:
         op, nbytes = savers.most_common(1)[0]
-        yield say("Of the operations, {op} saved the most: {size}.", op=op, size=size_in_bytes(nbytes))
+        yield say(
+            "Of the operations, {op} saved the most: {size}.", op=op, size=size_in_bytes(nbytes)
+        )
 
 
 def _not_counted(holdings: Holdings) -> Iterator[str]:
