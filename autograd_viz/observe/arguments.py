@@ -125,14 +125,14 @@ class _Labeller:
                 name = f"{label}.{field.name}" if label else field.name
                 item = getattr(value, field.name, None)
                 yield from self._flatten(item, ArgumentSource(name), depth + 1)
+        elif isinstance(value, list | tuple) and source and source.elements:
+            # Each was asked for by name, so the None in `[x, x.grad]` must not go unmentioned.
+            for item, written in zip(value, source.elements, strict=True):
+                yield from self.group(item, written)
         elif isinstance(value, list | tuple):
+            is_named = label and not label.startswith("[")
             for index, item in enumerate(value):
-                if source and source.elements:
-                    element: ArgumentSource | None = source.elements[index]
-                elif label and not label.startswith("["):
-                    element = ArgumentSource(f"{label}[{index}]")
-                else:
-                    element = None
+                element = ArgumentSource(f"{label}[{index}]") if is_named else None
                 yield from self._flatten(item, element, depth + 1)
         elif isinstance(value, Iterator):  # it may hold tensors, but reading would use it up
             raise TypeError(self._refusal(label, value))

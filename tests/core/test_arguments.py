@@ -182,3 +182,9 @@ def test_a_trace_labels_its_tensors_in_any_language(shell):
     assert {"x (in f)", "the loss"} <= set(english)
     assert [unicodedata.normalize("NFKC", label) for label in other] == english
     assert plain_words(" ".join([*other, str(refusal.value)])) == {"trace"}
+
+
+def test_what_is_written_out_in_a_list_is_never_passed_over():
+    x = torch.ones(2, requires_grad=True)
+    with pytest.raises(TypeError, match=r"cannot show `x.grad`: it is None"):
+        av.memory([x, x.grad])

@@ -289,6 +289,13 @@ def test_a_large_graph_steps_by_box_and_each_step_fits_a_screen(models, name):
         assert width <= 900 and height <= 660
 
 
+def test_a_folded_pass_names_its_layers_and_those_that_it_missed():
+    model = nn.Sequential(*[m for _ in range(8) for m in (nn.Linear(32, 32), nn.Tanh())])
+    done = av.backward(model[8:](model[:8](torch.ones(8, 32)).detach()).mean(), model)
+    assert "Nothing reached model.0.*, model.2.*, model.4.* and model.6.*." in done.sentence
+    assert all(any(f"model.{n}" in words for words in drawn(done)) for n in (8, 10, 12, 14))
+
+
 def test_a_fold_hides_no_nan_no_hook_and_no_old_gradient(models):
     model, x = models.transformer()
     model.layers[2].linear1.bias.grad = torch.ones(64)

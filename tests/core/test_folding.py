@@ -253,3 +253,20 @@ def test_memory_of_many_tensors_fits(views):
     flat = torch.arange(600.0)
     assert_fits(av.memory([flat[n : n + 3] for n in range(views)]))
     assert_fits(av.memory([torch.rand(24) for _ in range(views)]))
+
+
+def test_a_module_that_stays_shut_is_owned_up_to():
+    class Dense(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layers = nn.ModuleList(nn.Linear(2 * n, 2) for n in range(1, 31))
+
+        def forward(self, x):
+            seen = [x]
+            for layer in self.layers:
+                seen.append(layer(torch.cat(seen)))
+            return seen[-1]
+
+    model = nn.Sequential(nn.Linear(2, 2), Dense(), nn.Linear(2, 2))
+    text = str(av.graph(model(torch.ones(2)).sum(), model, open="1"))
+    assert ("model.1.layers." in text) != ("There is no room to open model.1." in text)

@@ -11,7 +11,7 @@ from ...snapshots import Gradient, NodeRun, Sent
 from ..graph.diagram import Arrow, ArrowKind, Box, BoxLine, Diagram, Frame, label_size
 from ..markup import QUIET
 from ..style import BYTES, CHANGED, FLOWS, GOOD, HAZARD, STOPPED
-from ..terms import parameters, tensors
+from ..terms import name, parameters, tensors
 from .amounts import Mishap, addition, brief, is_there, label, together, total_of
 from .history import PassHistory, is_hooked
 
@@ -187,6 +187,8 @@ class Storyboard:
         """Those that are drawn inside a box."""
         facts = [self.history.graph.leaves[~place] for place in leaves]
         count = (parameters if all(leaf.is_parameter for leaf in facts) else tensors)(len(facts))
+        if not facts[1:]:
+            count = name(facts[0].label)
         new = [run.kept[0].new for run in runs if run.place < 0 and run.kept]
         new = list(filter(is_there, new))
         if not new:

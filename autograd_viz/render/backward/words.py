@@ -227,6 +227,13 @@ def _outcome(history: PassHistory) -> Iterator[str]:
         yield say("Now {grads}.", grads=listing(grads))
     elif starved := [graph.leaves[~run.place].label for run in runs if run.place in zeros]:
         yield say("Only zeros reached {names}.", names=_few(history, starved))
+    left_out = [
+        leaf.label
+        for number, leaf in enumerate(graph.leaves)
+        if leaf.models and leaf.requires_grad and ~number not in filled
+    ]
+    if filled and graph.complete and (names := _few(history, left_out)):
+        yield say("Nothing reached {names}.", names=names)
     if frozen := sum(bool(leaf.models) and not leaf.requires_grad for leaf in graph.leaves):
         yield say_count("{n} parameter is frozen.", "{n} parameters are frozen.", frozen)
     if seen.is_restricted:

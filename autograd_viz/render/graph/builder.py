@@ -169,7 +169,9 @@ class DiagramBuilder:
     def _closed_note(self, parts: list[Stretch]) -> str:
         """Where `open=` had no effect."""
         opened = self._opened
-        if not opened or any(part.module[: len(opened)] == opened for part in parts):
+        inside = [part for part in parts if part.module[: len(opened)] == opened]
+        is_shut = all(p.module == opened and p.is_whole and p.modules[1:] for p in inside)
+        if not opened or not is_shut:
             return ""
         if any(module[: len(opened)] == opened for part in parts for module in part.modules):
             return say("There is no room to open {module}.", module=name(".".join(opened)))
@@ -184,8 +186,8 @@ class DiagramBuilder:
         note = say_count(
             "Folded to fit: {ops} operations are drawn as {n} box.",
             "Folded to fit: {ops} operations are drawn as {n} boxes.",
-            len(folded),
-            ops=f"{sum(len(part.ops) for part in folded):,}",
+            len(parts),
+            ops=f"{len(self._graph.ops):,}",
         )
         if any(part.layers and len(part.ops) > 3 for part in folded):
             around = say("A module's box may include parameter-free operations next to it.")
