@@ -59,10 +59,11 @@ def read(grad: torch.Tensor | None) -> Sighting:
     gradient = measured(grad, small_values(grad) if elements <= MOST_VALUES else "")
     if gradient.state == "unread" or grad.layout != torch.strided:
         return Sighting(gradient)
-    numbers, step = grad.detach(), elements // _SAMPLED | 1  # odd, so as not to follow one column
+    numbers = grad.detach() if grad.requires_grad else grad
+    step = elements // _SAMPLED | 1  # odd, so as not to follow one column
     try:
         if numbers.is_contiguous():
-            sample = numbers.view(-1)[::step]
+            sample = numbers.as_strided((-(-elements // step),), (step,))
         else:
             sample = numbers.take(torch.arange(0, elements, step, device=grad.device))
         return Sighting(gradient, sample.tolist(), grad.stride())

@@ -11,6 +11,7 @@ from ..torch_access.storages import is_readable
 from ..torch_access.tensors import Array, hidden_by, history, shape_of
 
 _MOST_VALUES = 4
+_NONE, _NOT_KEPT = Gradient("none"), Gradient("not kept")
 _SAFE_NORM = 1e-12
 _PIECE = 1 << 17  # over 50 million numbers at once, torch's float32 norm is 3% off
 
@@ -67,13 +68,13 @@ def gradient_of(array: Array, *, measure: bool) -> Gradient:
     """Without `measure`, a large gradient is not read: it is only known to be there."""
     if not isinstance(array, torch.Tensor):
         return Gradient("none")
-    if hidden_by(array) == "transform":
-        return Gradient("unknown")
     node, known = history(array)
+    if not known and hidden_by(array) == "transform":
+        return Gradient("unknown")
     is_kept = array.retains_grad or (known and node is None)
     grad = array.grad if is_kept else _assigned_gradient(array) if measure else None
     if grad is None:
-        return Gradient("none" if is_kept else "not kept")
+        return _NONE if is_kept else _NOT_KEPT
     if not measure:
         return Gradient("set", values=few_values(grad))
     return measured(grad, few_values(grad))
@@ -84,7 +85,7 @@ def measured(grad: torch.Tensor, values: str) -> Gradient:
     if not is_readable(grad):
         return Gradient("unread", shape=shape)
     try:
-        numbers = grad.detach()
+        numbers = grad.detach() if grad.requires_grad else grad
         numbers = numbers.coalesce().values() if numbers.is_sparse else numbers
         norm = _norm(numbers)
         if not _SAFE_NORM < norm < math.inf:  # the squares may have underflowed or overflowed
@@ -98,13 +99,15 @@ def measured(grad: torch.Tensor, values: str) -> Gradient:
 
 
 def _norm(numbers: torch.Tensor) -> float:
-    dtype = numbers.dtype if numbers.element_size() > 2 else torch.float32
     if numbers.numel() <= _PIECE:
-        return torch.linalg.vector_norm(numbers.to(dtype)).item()
+        return torch.linalg.vector_norm(_widened(numbers)).item()
     as_stored = sorted(range(numbers.dim()), key=numbers.stride, reverse=True)
-    pieces = numbers.permute(as_stored).reshape(-1).split(_PIECE)
-    norms = torch.stack([torch.linalg.vector_norm(piece.to(dtype)) for piece in pieces])
-    return math.hypot(*norms.tolist())
+    pieces = map(_widened, numbers.permute(as_stored).reshape(-1).split(_PIECE))
+    return math.hypot(*torch.stack(list(map(torch.linalg.vector_norm, pieces))).tolist())
+
+
+def _widened(numbers: torch.Tensor) -> torch.Tensor:
+    return numbers if numbers.element_size() > 2 else numbers.float()
 
 
 def _assigned_gradient(result: torch.Tensor) -> torch.Tensor | None:

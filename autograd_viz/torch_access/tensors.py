@@ -13,6 +13,7 @@ Array = torch.Tensor | np.ndarray
 Edge = tuple[Any, int]  # a node of torch's, and which of its outputs
 
 _C: Any = torch._C
+_ORDINARY = torch.Tensor, nn.Parameter
 
 
 def tensors_in(things: Iterable[object], nesting: int = 2) -> list[torch.Tensor]:
@@ -28,7 +29,7 @@ def tensors_in(things: Iterable[object], nesting: int = 2) -> list[torch.Tensor]
 
 
 def shape_of(array: Array) -> Shape | None:
-    if isinstance(array, torch.Tensor) and nn.parameter.is_lazy(array):
+    if type(array) not in _ORDINARY and nn.parameter.is_lazy(array):
         return None
     try:
         return plain_shape(array.shape)
@@ -62,6 +63,8 @@ def may_lose_hooks(tensor: torch.Tensor) -> bool:
 
 def history(array: Array) -> tuple[Any, bool]:
     """A tensor's `grad_fn`, and whether torch was willing to tell."""
+    if type(array) is nn.Parameter and array._base is None:  # most of a model, and never odd
+        return array.grad_fn, True
     if not isinstance(array, torch.Tensor):
         return None, True
     # A transform's wrapper answers for that transform alone, not for the tensor inside it.
@@ -85,7 +88,7 @@ def edge_of(array: Any) -> Edge | None:
 
 
 def hidden_by(array: Array) -> Hidden:
-    if not isinstance(array, torch.Tensor) or history(array)[1]:
+    if history(array)[1] or not isinstance(array, torch.Tensor):
         return ""
     return "transform" if is_transform_wrapper(array) else "write"
 

@@ -271,3 +271,19 @@ def test_the_widget_judges_a_claimed_slope(label, x, factor, verdict, check):
     menu, at, times = live.controls
     menu.label, at.value, times.value = label, x, factor
     assert verdict in str(live.picture) and f"{check} at this" in str(live.picture)
+
+
+def test_gradcheck_passes_only_zeros_and_ones_so_a_factor_finds_more():
+    seen = set()
+
+    class Absolute(torch.autograd.Function):
+        forward = staticmethod(lambda _, x: x.clone())
+
+        @staticmethod
+        def backward(_, grad):
+            seen.update(grad.tolist())
+            return grad.abs()
+
+    x = leaf([1.0, 3.0])
+    assert gradcheck(Absolute.apply, (x,)) and seen == {0, 1}
+    assert not gradcheck(lambda x: -5 * Absolute.apply(x), (x,), raise_exception=False)

@@ -107,9 +107,11 @@ class StepWords:
                 gradient = f"{got.values} × {operand(sent.factor)} = {sent.gradient.values}"
             elif sent.summed_from is not None:
                 words = Template(
-                    "{target} was broadcast to the shape {wide}, "
-                    "so {node} sends it the sum over its copies: {gradient}."
+                    "{target} was broadcast to the shape {wide}. {node} works out a gradient "
+                    "for each copy, and sends their sum: {gradient}."
                 )
+            if target == node and sent.summed_from is None:
+                target = say("the {node} before it", node=node)
             yield words(node=node, gradient=gradient, target=target, wide=shape(sent.summed_from))
             if sent.computed and not others:
                 yield say("A hook then changes that to {new}.", new=phrase(sent.gradient))

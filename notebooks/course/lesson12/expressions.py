@@ -52,6 +52,7 @@ def backward_explorer() -> Live:
     def draw() -> Display:
         steps = steps_of(expression.value, w.value, x.value, inputs.value)
         step.max = len(steps)
+        back.disabled, forward.disabled = step.value == 1, step.value == step.max
         return steps[step.value - 1]
 
     return Live(

@@ -65,6 +65,11 @@ def judge_slope(formulas: Formulas, at: float, factor: int) -> Display:
     measured, verdict = _measure(loss, x.detach(), claimed)
     if torch.autograd.gradcheck(names["Mine"].apply, (x,), raise_exception=False):
         checked = say("`gradcheck(Mine.apply, (x,))` passes at this `x`.")
+    elif measured is not None and abs(measured - claimed) <= _SAME_SLOPE:
+        checked = say(
+            "`gradcheck(Mine.apply, (x,))` fails at this `x`. "
+            "It does not use your `factor`: it tries `grad` = 1, and also `grad` = 0."
+        )
     else:
         checked = say("`gradcheck(Mine.apply, (x,))` fails at this `x`.")
     plot = _plot(loss, x.detach(), claimed, measured)

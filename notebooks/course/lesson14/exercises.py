@@ -43,8 +43,14 @@ def _verify_clipped_step(clipped_step: Callable[..., Any]) -> None:
         batches = list(zip(inputs, labels, strict=True))
         shares = [_gradient(F.mse_loss(model(x), y) / parts, model) for x, y in batches]
         before, scale = _weights(model), scaler.get_scale()
-        clipped_step(model, opt, scaler, batches)
+        arrived: list[torch.Tensor] = []
+        with model.bias.register_hook(lambda grad, kept=arrived: kept.append(grad.clone())):
+            clipped_step(model, opt, scaler, batches)
         _expect_clipped_sum(before - _weights(model), shares, scale)
+        expect(
+            not arrived or not _close(sum(arrived), sum(shares)[-1:]),
+            say("The loss was not scaled. Call `backward()` on `scaler.scale(loss)`."),
+        )
         expect(
             scaler.get_scale() != scale,
             say("The scaler is not ready for the next step. Call `scaler.update()`."),
@@ -79,6 +85,14 @@ def _expect_clipped_sum(used: torch.Tensor, shares: list[torch.Tensor], scale: f
             say("You clipped after each part, while the gradient was scaled. Clip once."),
         ),
         (whole, say("The step used a gradient that was not clipped.")),
+        (
+            whole.clamp(-1, 1),
+            say("You clipped each number by itself, which turns the gradient. Clip its norm."),
+        ),
+        (
+            torch.cat([_clipped(each) for each in whole.split(2)]),
+            say("You clipped each parameter by itself. Clip the norm of all of them together."),
+        ),
         (
             _clipped(len(shares) * whole),
             say("The step is too large. Divide each loss by the number of parts."),
@@ -169,7 +183,9 @@ def _verify_critic_step(critic_step: Callable[..., Any]) -> None:
         actor.zero_grad()
         target = (reward + target_net(actor(next_state))).detach()
         right, before = _gradient(F.mse_loss(critic(action), target), critic), _weights(critic)
-        critic_step(critic, target_net, actor, opt, batch)
+        reached: list[object] = []  # A `.grad` would not tell, since it can be cleared again.
+        with actor.bias.register_hook(reached.append):
+            critic_step(critic, target_net, actor, opt, batch)
         used = before - _weights(critic)
         expect(used.any(), say("The critic did not move."))
         expect(
@@ -177,10 +193,7 @@ def _verify_critic_step(critic_step: Callable[..., Any]) -> None:
             say("The critic's step also used a gradient that the actor's loss had left in it."),
         )
         expect_tensor(used, right, say("The gradient that the critic's step used"))
-        expect(
-            all(each.grad is None for each in actor.parameters()),
-            say("The critic's loss gave the actor a gradient."),
-        )
+        expect(not reached, say("The critic's loss gave the actor a gradient."))
 
 
 critic_step = Exercise(
@@ -239,6 +252,10 @@ def _verify_resume(resume: Callable[..., Any]) -> None:
         expect(
             held == {id(each) for each in new_model.parameters()},
             say("The optimizer does not hold the model's parameters, so the model cannot learn."),
+        )
+        expect(
+            new_opt.state,
+            say("The optimizer is still new. Adam needs its saved state too."),
         )
         for _ in range(3):
             expect_tensor(
