@@ -44,6 +44,12 @@ class CutSources:
                 break
         return None
 
+    def has_company(self, member: Array) -> bool:
+        """For one of these tensors: whether the storage of another may lie over its storage."""
+        low, high = storage_range(member)
+        starts, furthest = self._storages
+        return bisect_left(starts, high) - bisect_right(furthest, low) > 1
+
     def _candidates(self, mine: Footprint) -> Iterator[int]:
         yield from self._by_layout.get((mine.space, mine.first, mine.shape), ())
         numbers, lows, highs = self._spans

@@ -62,8 +62,10 @@ class Cuts:
         """Leaves that lie in the memory of a result, as `h.detach().requires_grad_()` does."""
         place_of = self._index.of_tensor
         results = [m for key, m in self._index.members.by_id.items() if place_of[key] >= 0]
+        if not any(self._sources.has_company(result.array) for result in results):
+            return
         sources = CutSources(results)
-        for member in self._index.leaves if results else ():
+        for member in self._index.leaves:
             leaf = member.array
             source = sources.sharing_memory_with(leaf) if needs_grad(leaf) else None
             if source is None or place_of[id(source.array)] in self._marked_sources:

@@ -10,7 +10,7 @@ from torch.optim import Optimizer
 
 from ..sentences import say
 from ..snapshots import Leaf, Path
-from ..torch_access.modules import is_built
+from ..torch_access.modules import is_built, own_parameters
 from ..torch_access.tensors import Array, hidden_by, needs_grad, shape_of
 from .arguments import Arguments, unique
 from .tensor_facts import device_of, gradient_of
@@ -98,9 +98,7 @@ class Members:
         for name, child in module.named_modules(remove_duplicate=False):
             path = (label, *name.split(".")) if name else (label,)
             self.modules[path] = type(child).__name__
-            for own_name, parameter in child.named_parameters(
-                recurse=False, remove_duplicate=False
-            ):
+            for own_name, parameter in own_parameters(child):
                 member = self._member(parameter)
                 member.owner = member.owner or path
                 member.models[label] = None
@@ -133,7 +131,7 @@ def all_arrays(arguments: Arguments) -> list[tuple[str, Array]]:
 def _held(label: str, module: nn.Module) -> Iterator[tuple[str, torch.Tensor]]:
     for path, child in module.named_modules(prefix=label, remove_duplicate=False):
         for name, value in (
-            *child.named_parameters(recurse=False, remove_duplicate=False),
+            *own_parameters(child),
             *child.named_buffers(recurse=False, remove_duplicate=False),
             *vars(child).items(),
         ):
