@@ -29,7 +29,7 @@ def tensors_in(things: Iterable[object], nesting: int = 2) -> list[torch.Tensor]
 
 
 def shape_of(array: Array) -> Shape | None:
-    if type(array) not in _ORDINARY and nn.parameter.is_lazy(array):
+    if type(array) not in _ORDINARY and isinstance(array, nn.parameter.UninitializedTensorMixin):
         return None
     try:
         return plain_shape(array.shape)

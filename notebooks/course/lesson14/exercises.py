@@ -48,7 +48,7 @@ def _verify_clipped_step(clipped_step: Callable[..., Any]) -> None:
             clipped_step(model, opt, scaler, batches)
         _expect_clipped_sum(before - _weights(model), shares, scale)
         expect(
-            not arrived or not _close(sum(arrived), sum(shares)[-1:]),
+            not arrived or not _close(torch.cat(arrived).sum(), torch.stack(shares)[:, -1].sum()),
             say("The loss was not scaled. Call `backward()` on `scaler.scale(loss)`."),
         )
         expect(
