@@ -13,7 +13,6 @@ Array = torch.Tensor | np.ndarray
 Edge = tuple[Any, int]  # a node of torch's, and which of its outputs
 
 _C: Any = torch._C
-_ORDINARY = torch.Tensor, nn.Parameter
 
 
 def tensors_in(things: Iterable[object], nesting: int = 2) -> list[torch.Tensor]:
@@ -29,7 +28,7 @@ def tensors_in(things: Iterable[object], nesting: int = 2) -> list[torch.Tensor]
 
 
 def shape_of(array: Array) -> Shape | None:
-    if type(array) not in _ORDINARY and isinstance(array, nn.parameter.UninitializedTensorMixin):
+    if isinstance(array, torch.Tensor) and nn.parameter.is_lazy(array):
         return None
     try:
         return plain_shape(array.shape)
