@@ -72,6 +72,10 @@ def device_words(device: str) -> str:
     return say("device {device}", device=device)
 
 
+def norm_words(norm: float | None) -> str:
+    return say("norm {norm}", norm=f"{norm or 0:.3g}")
+
+
 def tensors(n: int) -> str:
     return say_count("{n} tensor", "{n} tensors", n)
 

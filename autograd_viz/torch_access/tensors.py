@@ -87,7 +87,7 @@ def edge_of(array: Any) -> Edge | None:
 
 
 def hidden_by(array: Array) -> Hidden:
-    if history(array)[1] or not isinstance(array, torch.Tensor):
+    if not isinstance(array, torch.Tensor) or history(array)[1]:
         return ""
     return "transform" if is_transform_wrapper(array) else "write"
 

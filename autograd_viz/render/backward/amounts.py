@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ...sentences import Template, say
 from ...snapshots import Got, Gradient, NodeRun
-from ..terms import shape
+from ..terms import norm_words, shape
 
 _MOST_TERMS, _LONGEST_SUM = 4, 44
 
@@ -85,7 +85,7 @@ def brief(gradient: Gradient) -> str:
     if gradient.values or _is_empty(gradient):
         return gradient.values or "[]"
     if gradient.state == "set":
-        return say("norm {norm}", norm=f"{gradient.norm:.3g}")
+        return norm_words(gradient.norm)
     if gradient.state == "not finite":
         return say("NaN values") if gradient.has_nan else say("inf values")
     return say("all zeros") if gradient.state == "zero" else say("values unknown")

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from ...sentences import Template, listing, paragraph, say
 from ...snapshots import DeepModel, Layer
 from ..tables.gradients import state_words
-from ..terms import name
+from ..terms import name, norm_words
 from .patterns import Course, Pattern, readings_of
 
 _MOST_LINES, _MOST_IN_A_LINE = 12, 4
@@ -57,7 +57,7 @@ def depth_sentence(model: DeepModel, patterns: Sequence[Pattern], most: int) -> 
     readings = readings_of(model)
     if len(readings) < 2:
         return ""
-    low, high = _norm(min(readings).norm), _norm(max(readings).norm)
+    low, high = norm_words(min(readings).norm), norm_words(max(readings).norm)
     words = Template("In {layers}, a layer's gradient ranges from {low} to {high}.")
     if any(layer.grad.state not in ("set", "none") for layer in model.layers):
         words = Template(
@@ -72,9 +72,9 @@ def _tell(model: DeepModel, pattern: Pattern) -> Iterator[str]:
     spans = (_span(layers[first : last + 1]) for first, last in pattern.stretches())
     yield _SENTENCES[pattern.course](
         layers=_some(model, places) if is_apart else listing(spans, 3),
-        extreme=_norm(pattern.extreme.norm),
+        extreme=norm_words(pattern.extreme.norm),
         extreme_layer=name(layers[pattern.extreme.place].label),
-        usual=_norm(pattern.usual.norm),
+        usual=norm_words(pattern.usual.norm),
         usual_layer=name(layers[pattern.usual.place].label),
     )
     zeros = [layers[place] for place in places if layers[place].grad.state == "zero"]
@@ -92,16 +92,14 @@ def layer_lines(model: DeepModel) -> Iterator[str]:
             continue
         facts = list(dict.fromkeys(_size(each) for each in layers if not each.grad.norm))
         if norms := [each.grad.norm for each in layers if each.grad.norm]:
-            facts.insert(0, say("{low} to {high}", low=_norm(min(norms)), high=_norm(max(norms))))
+            facts.insert(
+                0, say("{low} to {high}", low=norm_words(min(norms)), high=norm_words(max(norms)))
+            )
         yield f"- {_span(layers)}: {'; '.join(facts)}."
 
 
 def _size(layer: Layer) -> str:
-    return _norm(layer.grad.norm) if layer.grad.norm else state_words(layer.grad.state)
-
-
-def _norm(norm: float) -> str:
-    return say("norm {norm}", norm=f"{norm:.3g}")
+    return norm_words(layer.grad.norm) if layer.grad.norm else state_words(layer.grad.state)
 
 
 def _some(model: DeepModel, places: Sequence[int]) -> str:

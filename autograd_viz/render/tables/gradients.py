@@ -11,7 +11,7 @@ from ...sentences import Template, listing, paragraph, say
 from ...snapshots import Gradient, Leaf
 from ..markup import PLAIN, QUIET, Part, TableCell, card
 from ..style import FLOWS, HAZARD, STOPPED
-from ..terms import by_module, name, shape, shares, tensors
+from ..terms import by_module, name, norm_words, shape, shares, tensors
 from .table import Table, labelled_rows, reading
 
 if TYPE_CHECKING:
@@ -170,7 +170,7 @@ def grad_cell(leaf: Leaf) -> TableCell:
         return state_cell(grad.state)
     if grad.values and not leaf.owner:
         return TableCell(grad.values, FLOWS)
-    return TableCell(say("norm {norm}", norm=f"{grad.norm or 0:.3g}"), FLOWS)
+    return TableCell(norm_words(grad.norm), FLOWS)
 
 
 def state_cell(state: str) -> TableCell:
